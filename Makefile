@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint
+
+demo: .venv/.installed
+	mkdir -p demo
+	rm -f demo/results.csv
+	$(BIN)/shortblock train --channel relay --k 8 --n 7 --csi fading -o demo/relay8.safetensors --force
+	$(BIN)/shortblock simulate demo/relay8.safetensors qpsk+hamming:hard qpsk+hamming \
+		--channel relay --ebn0 30 --rsi -60:10:20 -o demo/results.csv
+	$(BIN)/shortblock plot demo/results.csv -o demo/ber.png
+
+test: lint
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
+
+lint: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+	touch $@ .venv/.installed

@@ -1,0 +1,93 @@
+"""Arithmetic for the hot paths: a fast matrix product, and complex numbers as two real tensors."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+# torch's own float32 product goes to MKL, which runs at half of oneDNN's speed on AMD processors.
+_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+_WORTH_ONEDNN = 2_000_000  # multiply-adds; below this its set-up costs more than it saves
+
+
+def matmul(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right` for two matrices, by the fastest route that this torch has."""
+    if (
+        not _ONEDNN
+        or torch.compiler.is_compiling()
+        or not left.is_cpu
+        or left.dtype != torch.float32
+        or left.numel() * right.shape[1] < _WORTH_ONEDNN
+    ):
+        return left @ right
+    product: Tensor = _OneDnnProduct.apply(left, right)  # type: ignore[no-untyped-call]
+    return product
+
+
+class _OneDnnProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, left: Tensor, right: Tensor) -> Any:
+        ctx.save_for_backward(left, right)
+        # oneDNN falls back to a very slow kernel for any layout but these two.
+        weight = right.T if right.T.is_contiguous() else right.contiguous().T
+        return torch.ops.mkldnn._linear_pointwise(left, weight, None, "none", [], "")
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:
+        left, right = ctx.saved_tensors
+        return (
+            matmul(gradient, right.T) if ctx.needs_input_grad[0] else None,
+            matmul(left.T, gradient) if ctx.needs_input_grad[1] else None,
+        )
+
+
+class Split(NamedTuple):
+    """A complex tensor as two real ones, which vectorise better and export to ONNX."""
+
+    re: Tensor
+    im: Tensor
+
+    @classmethod
+    def of(cls, z: Tensor) -> "Split":
+        """Complex `[blocks]` or `[blocks, n]` → parts `[blocks]` or `[n, blocks]`."""
+        pairs = torch.view_as_real(z)
+        parts = pairs.flatten(1).T.contiguous().unflatten(0, pairs.shape[1:])
+        return cls(parts.select(z.ndim - 1, 0), parts.select(z.ndim - 1, 1))
+
+    def energy(self) -> Tensor:
+        return (self.re * self.re).addcmul_(self.im, self.im)
+
+    def scaled(self, factor: Tensor) -> "Split":
+        return Split(self.re * factor, self.im * factor)
+
+    def times(self, other: "Split") -> "Split":
+        return Split(
+            (self.re * other.re).addcmul_(self.im, other.im, value=-1),
+            (self.im * other.re).addcmul_(self.re, other.im),
+        )
+
+    def times_conjugate(self, other: "Split") -> "Split":
+        return Split(
+            (self.re * other.re).addcmul_(self.im, other.im),
+            (self.im * other.re).addcmul_(self.re, other.im, value=-1),
+        )
+
+    def minus(self, other: "Split") -> "Split":
+        return Split(self.re - other.re, self.im - other.im)
+
+    def total(self) -> "Split":
+        """The sum over the first axis."""
+        return Split(self.re.sum(0), self.im.sum(0))
+
+    def at(self, index: Any) -> "Split":
+        return Split(self.re[index], self.im[index])
+
+    def delayed(self) -> "Split":
+        """d[t] = self[t−1] along the first axis, with d[0] = 0."""
+        return Split(*(torch.cat([torch.zeros_like(part[:1]), part[:-1]]) for part in self))
+
+    def polar(self) -> tuple[Tensor, "Split"]:
+        """The magnitude, and the phase as a unit number (1 where the magnitude is 0)."""
+        nudged = Split(self.re + 1e-15, self.im)
+        size = nudged.energy().clamp_min(1e-36).sqrt()
+        return size, nudged.scaled(size.reciprocal())

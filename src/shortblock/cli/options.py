@@ -1,0 +1,30 @@
+"""Flags that several commands share."""
+
+from typing import Annotated, Any
+
+import typer
+
+
+def option(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, show_default=False)
+
+
+Channel = Annotated[str | None, option("NAME", "awgn, rayleigh or relay.", "--channel")]
+Csi = Annotated[
+    str | None, option("LEVEL", "What the destination knows: none, fading, gain or genie.", "--csi")
+]
+RelayGain = Annotated[str | None, option("RULE", "variable or fixed.", "--relay-gain")]
+Duplex = Annotated[str | None, option("MODE", "full or half.", "--duplex")]
+Fading = Annotated[
+    str | None, option("SPAN", "On rayleigh, a new fade each use or each block.", "--fading")
+]
+Ebn0 = Annotated[str | None, option("SWEEP", "Eb/N0 in dB: 0:2:10 or 0,3,7.5.", "--ebn0")]
+Rsi = Annotated[str | None, option("SWEEP", "Residual self-interference in dB.", "--rsi")]
+CsiQuality = Annotated[
+    str | None,
+    option("SWEEP", "Quality of the channel estimates; inf is perfect.", "--csi-quality"),
+]
+Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seed of all randomness.")]
+Device = Annotated[str, typer.Option("--device", metavar="NAME", help="auto, cpu or cuda.")]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace an existing output file.")]

@@ -1,0 +1,1 @@
+"""Codebooks as tensors: labels, power, textbook schemes and geometry."""

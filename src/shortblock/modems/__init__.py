@@ -1,0 +1,1 @@
+"""Everything that maps bits to symbols and symbols to LLRs."""

@@ -1,0 +1,130 @@
+"""`load`: any modem, from a built-in name, a file, an array or a user's class."""
+
+import copy
+import inspect
+import re
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from shortblock.codebooks.textbook import SCHEMES
+from shortblock.errors import InputError, one_of
+from shortblock.files.model_file import read_model
+from shortblock.files.user_code import CLASS_REFERENCE, load_class
+from shortblock.link import Link
+from shortblock.modems.matched import MatchedModem
+from shortblock.modems.table import CodebookModem
+from shortblock.protocols import Modem, Receiver
+from shortblock.runtime import private_global_seed
+
+_STORED = {kind.design: kind for kind in (CodebookModem, MatchedModem)}
+
+
+def load(
+    source: Any,
+    *,
+    receiver: str | Receiver | None = None,
+    channel: str | None = None,
+    csi: str | None = None,
+    relay_gain: str | None = None,
+    duplex: str | None = None,
+    fading: str | None = None,
+    modem: type[Modem] | Modem | None = None,
+) -> Modem:
+    """A modem, ready to encode and decode.
+
+    `source` is a built-in name, a model file, `mynet.py:MyNet`, `mynet.py:MyNet@model-file`,
+    a complex array `[2**k, n]` or a modem. Text may end in `:RECEIVER`. The link options tell
+    an untrained receiver which link to expect. A model file never names code to run: for your
+    own network, pass its class or an instance as `modem`.
+
+    >>> load("qpsk+hamming:hard").encode([0, 0, 0, 0, 0, 0, 0, 0]).shape
+    (7,)
+    """
+    if isinstance(source, str | PathLike):
+        text, suffix = _split_receiver(fspath(source))
+        loaded, receiver = _open(text, modem).eval(), receiver or suffix
+    else:
+        loaded = source if isinstance(source, Modem) else CodebookModem.from_codewords(source)
+    if receiver is not None:
+        loaded = _with_receiver(loaded, receiver)
+    asked = Link(channel, csi, relay_gain, duplex, fading)
+    if asked != Link():
+        loaded = loaded.for_link(asked.resolve(loaded.link, coherent=loaded.coherent))
+    return loaded
+
+
+def build_modem(kind: type[Modem], settings: dict[str, Any], seed: int = 0) -> Modem:
+    """An instance of `kind`, given those `settings` that it takes, with seeded weights."""
+    signature = inspect.signature(kind)
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    taken = {
+        key: value for key, value in settings.items() if takes_any or key in signature.parameters
+    }
+    try:
+        signature.bind(**taken)
+    except TypeError as error:
+        raise InputError(
+            f"cannot build {kind.__name__} ({error}): give its arguments defaults"
+        ) from error
+    with private_global_seed("weights", seed):
+        return kind(**taken)
+
+
+def _split_receiver(text: str) -> tuple[str, str | None]:
+    head, colon, tail = text.rpartition(":")
+    if not colon or not tail.isalpha() or _exists(text) or CLASS_REFERENCE.fullmatch(text):
+        return text, None
+    return head, tail
+
+
+def _exists(text: str) -> bool:
+    try:
+        return bool(text) and Path(text).exists()
+    except OSError:
+        return False
+
+
+def _open(text: str, modem: type[Modem] | Modem | None) -> Modem:
+    if _exists(text):
+        return _from_file(Path(text), modem)
+    reference, _, weights = text.partition("@")
+    if CLASS_REFERENCE.fullmatch(reference):
+        kind = load_class(reference, Modem)
+        return _from_file(Path(weights), kind) if weights else build_modem(kind, {})
+    if re.search(r"[./\\]", text):
+        raise InputError(f"no such file: {text}")
+    name = one_of("modem", text, SCHEMES)
+    return CodebookModem.from_codewords(SCHEMES[name].codebook(), scheme=name)
+
+
+def _from_file(path: Path, modem: type[Modem] | Modem | None) -> Modem:
+    if not path.is_file():
+        raise InputError(f"{path} is not a file")
+    header, tensors = read_model(path)
+    if header["design"] is not None and modem is None:
+        modem = _STORED[one_of(f"design in {path}", header["design"], map(str, _STORED))]
+    if modem is None:
+        raise InputError(
+            f"{path} holds weights for your class {header['class']}: name it too, as "
+            f"FILE.py:{header['class']}@{path} or load(path, modem={header['class']})"
+        )
+    built = (
+        copy.deepcopy(modem) if isinstance(modem, Modem) else build_modem(modem, header["settings"])
+    )
+    try:
+        built.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise InputError(
+            f"{path} holds weights for {header['class']} that do not fit this "
+            f"{type(built).__name__}: {' '.join(str(error).split())}"
+        ) from error
+    built.name, built.recipe, built.history = path.stem, header["recipe"], header["history"]
+    built.link = header["link"] and Link(**header["link"])
+    return built.requires_grad_(False) if built.design else built
+
+
+def _with_receiver(modem: Modem, receiver: str | Receiver) -> Modem:
+    if not isinstance(modem, CodebookModem) and receiver == modem.receiver_name:
+        return modem
+    return CodebookModem.from_modem(modem, receiver)

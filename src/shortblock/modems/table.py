@@ -1,0 +1,124 @@
+"""Modems that are a table of codewords and a receiver."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shortblock.codebooks.power import normalise
+from shortblock.codebooks.textbook import SCHEMES
+from shortblock.csi import CSI
+from shortblock.errors import InputError, one_of
+from shortblock.labels import MAX_TABLE_BITS, bits_of_table, to_index
+from shortblock.link import Link
+from shortblock.protocols import Modem, Receiver
+from shortblock.receivers.choice import RECEIVERS, receiver_for
+from shortblock.runtime import as_tensor
+
+MAX_USES = 32
+
+
+class TableModem(Modem):
+    """A subclass supplies `codebook` and `active_receiver`."""
+
+    def active_receiver(self, csi: CSI) -> Receiver:
+        raise NotImplementedError
+
+    def encode(self, bits: Tensor) -> Tensor:
+        pairs = torch.view_as_real(self.codebook)
+        return torch.view_as_complex(pairs.index_select(0, to_index(bits)))
+
+    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
+        return self.active_receiver(csi).forward(y, csi, self.codebook)
+
+    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
+        return self.active_receiver(csi).decide(y, csi, self.codebook)
+
+
+class CodebookModem(TableModem):
+    """A fixed codebook, with a receiver that works for any.
+
+    `receiver` is a name, a `Receiver`, or None for the link's default. Until the modem has a
+    link, the fields of the CSI that `decode` is given tell which channel is meant.
+    """
+
+    design = "codebook"
+    pairs: Tensor
+
+    def __init__(
+        self, k: int, n: int, scheme: str | None = None, receiver: str | Receiver | None = None
+    ) -> None:
+        super().__init__(k, n)
+        self.scheme = scheme
+        self.coherent = scheme is None or not SCHEMES[scheme].differential
+        named = isinstance(receiver, str)
+        self.receiver = one_of("receiver", receiver, RECEIVERS) if named else receiver
+        self.register_buffer("pairs", torch.zeros(2**k, n, 2, dtype=torch.float32))
+        self._built: dict[tuple[Link, torch.device], Receiver] = {}
+
+    @classmethod
+    def from_codewords(
+        cls, codewords: Any, *, scheme: str | None = None, receiver: str | Receiver | None = None
+    ) -> "CodebookModem":
+        """A modem for complex `codewords` `[2**k, n]` of any scale."""
+        table = as_tensor("a codebook", codewords, torch.complex64, torch.device("cpu")).detach()
+        table = table[:, None] if table.ndim == 1 else table
+        k = bits_of_table(len(table)) if table.ndim == 2 else 0
+        if not 1 <= k <= MAX_TABLE_BITS or len(table) != 2**k or table.shape[1] > MAX_USES:
+            raise InputError(
+                f"a codebook must have shape [2**k, n] with k from 1 to {MAX_TABLE_BITS} and "
+                f"n up to {MAX_USES}, not {list(table.shape)}"
+            )
+        modem = cls(k, table.shape[1], scheme, receiver)
+        peak = table.abs().max()
+        if not 0 < peak < torch.inf:
+            raise InputError("a codebook must be finite and not all zero")
+        modem.pairs.copy_(torch.view_as_real(normalise(table / peak, "average")))
+        modem.name = scheme or "codebook"
+        return modem.eval()
+
+    @classmethod
+    def from_modem(cls, modem: Modem, receiver: str | Receiver | None) -> "CodebookModem":
+        """The codewords of `modem` under another receiver."""
+        with torch.no_grad():
+            scheme = modem.scheme if isinstance(modem, CodebookModem) else None
+            table = cls.from_codewords(modem.codebook, scheme=scheme, receiver=receiver)
+        table.name, table.link, table.coherent = modem.name, modem.link, modem.coherent
+        table.recipe, table.history = modem.recipe, modem.history
+        return table.to(modem.device)
+
+    @property
+    def codebook(self) -> Tensor:
+        return torch.view_as_complex(self.pairs)
+
+    @property
+    def receiver_name(self) -> str:
+        return self.active_receiver(CSI()).name
+
+    def active_receiver(self, csi: CSI) -> Receiver:
+        if isinstance(self.receiver, Receiver):
+            return self.receiver
+        link = self.link or self._link_of(csi)
+        if (link, self.device) not in self._built:
+            scheme = SCHEMES[self.scheme] if self.scheme else None
+            built = receiver_for(self.receiver, link, scheme)
+            self._built[link, self.device] = built.to(self.device)
+        return self._built[link, self.device]
+
+    def _link_of(self, csi: CSI) -> Link:
+        relay_fields = {"h_sr", "h_rd", "relay_gain", "h_rr", "rsi_power"} & set(csi.known())
+        if relay_fields or self.receiver in ("loop", "nearest", "genie"):
+            return Link("relay").resolve(coherent=self.coherent)
+        return Link("awgn" if csi.h is None else "rayleigh").resolve(coherent=self.coherent)
+
+    def for_link(self, link: Link) -> Modem:
+        bound = copy.deepcopy(self)
+        bound.link = link
+        bound.active_receiver(CSI())
+        return bound
+
+    def settings(self) -> dict[str, Any]:
+        if isinstance(self.receiver, Receiver):
+            raise InputError(f"a model file cannot hold the receiver {self.receiver.name}")
+        return {**super().settings(), "scheme": self.scheme, "receiver": self.receiver}

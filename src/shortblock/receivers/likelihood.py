@@ -1,0 +1,198 @@
+"""The likelihood of every codeword, under Gaussian beliefs about the relay's pole and gain.
+
+With pole a, gain g and d[t] = y[t−1], the relay link is
+
+    y − a·d = g·x + e,    e[t] = α·h_rd·w_r[t] + w_d[t] − a·w_d[t−1].
+
+The covariance of e is tridiagonal, so a scalar Kalman filter whitens it in n steps. A small
+Gaussian error δ in the pole adds δ·d, which is integrated out by partly projecting d away. What
+is left depends on a codeword c only through p = cᴴ·w and q = cᴴ·M·c, both linear in fixed
+features of c. So a batch costs matrix products, whatever the noise colour. A direct link with
+block fading is the case a = 0.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from shortblock.algebra import Split, matmul
+from shortblock.receivers.posterior import LOG2_E, Scorer
+
+# A gain is never trusted to better than 1%: a tighter prior would cancel in float32.
+_GAIN_TOLERANCE = 1e-4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Belief:
+    """One hypothesis about the channel of each block. Fields are `[blocks]`."""
+
+    noise: Tensor
+    """N0."""
+    relay_noise: Tensor
+    """α²·|h_rd|², the relay's noise at the destination in units of N0."""
+    radius: Tensor
+    angle: Tensor
+    """The pole's mean is radius·exp(j·angle)."""
+    pole_variance: Tensor
+    gain: Tensor
+    """The gain's mean. It is real, because a known phase has been turned out of y."""
+    gain_variance: Tensor | None = None
+    """None for a known gain."""
+    phase_known: bool = False
+    """Whether only the size of the gain is in doubt."""
+    log_prior: Tensor | float = 0.0
+    occam: Tensor | None = None
+    """If given, κ/(q+λ) replaces the term −ln(q+λ), which is the slowest part of a score."""
+
+
+class Form(NamedTuple):
+    """A block's log-likelihood as 2·Re(ḡ·cᴴw) − |g|²·cᴴMc + constant, with g in units of √N0."""
+
+    linear: Tensor
+    """`[2n, blocks]`: w, to meet `linear_features`."""
+    quadratic: Tensor
+    """`[n², blocks]`: M, to meet `quadratic_features`."""
+    constant: Tensor
+
+
+def linear_features(codebook: Tensor) -> Tensor:
+    """`[codewords, 2n]`: real parts, then imaginary parts."""
+    return torch.view_as_real(codebook).transpose(1, 2).flatten(1)
+
+
+def quadratic_features(codebook: Tensor) -> Tensor:
+    """`[codewords, n²]`: each |c[t]|², then the parts of 2·c[i]·c̄[j] for i > j."""
+    c = Split.of(codebook)
+    late, early = _pairs(codebook.shape[1], codebook.device)
+    cross = c.at(late).times_conjugate(c.at(early))
+    return torch.cat([c.energy(), 2 * cross.re, 2 * cross.im]).T
+
+
+def _pairs(n: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    """The indices i > j below the diagonal of an n × n matrix, band after band."""
+    late = [j + lag for lag in range(1, n) for j in range(n - lag)]
+    early = [j for lag in range(1, n) for j in range(n - lag)]
+    pairs = torch.tensor([late, early], dtype=torch.long, device=device)
+    return pairs[0], pairs[1]
+
+
+def whiten(y: Split, belief: Belief) -> Form:
+    """The likelihood of blocks `y` `[n, blocks]` as a quadratic form in the codeword."""
+    n, radius = y.re.shape[0], belief.radius
+    # Turning use t by −t·angle makes the pole real, and with it the whole filter.
+    phase = torch.arange(n, dtype=radius.dtype, device=radius.device)[:, None] * belief.angle
+    turn = Split(phase.cos(), phase.sin())
+    y = y.scaled(belief.noise.rsqrt()).times_conjugate(turn)
+    d = y.delayed()
+    uses = torch.stack([*y.minus(d.scaled(radius)), *d], 1).unbind()
+
+    # Forward: the innovations of y − a·d and of d, and their precisions.
+    diagonal = 1 + belief.relay_noise
+    precisions, feedbacks, innovations = [diagonal.reciprocal()], [], [uses[0]]
+    diagonal = diagonal.addcmul(radius, radius)
+    for use in uses[1:]:
+        feedbacks.append(radius * precisions[-1])
+        innovations.append(use.addcmul(feedbacks[-1], innovations[-1]))
+        precisions.append(diagonal.addcmul(feedbacks[-1], radius, value=-1).reciprocal())
+    precision = torch.stack(precisions)
+    u_re, u_im, d_re, d_im = torch.stack(innovations).unbind(1)
+    u, d = Split(u_re, u_im), Split(d_re, d_im)
+
+    # Fit δ. The misfit comes from the residual: under an unstable loop, energies would cancel.
+    weighted = d.scaled(precision)
+    evidence = 1 + belief.pole_variance * (d.energy() * precision).sum(0)
+    share = belief.pole_variance / evidence
+    overlap = u.times_conjugate(weighted).total()
+    residual = u.minus(d.times(overlap.scaled(share)))
+    misfit = (residual.energy() * precision).sum(0) + overlap.energy() * share / evidence
+    volume = (precision / belief.noise).log().sum(0) - evidence.log()
+
+    # Backward: M·residual, M·d, and the diagonal of M.
+    uses = torch.stack([*residual.scaled(precision), *weighted], 1).unbind()
+    solved, band = [uses[-1]], [precisions[-1]]
+    for t in reversed(range(n - 1)):
+        solved.insert(0, uses[t].addcmul(feedbacks[t], solved[0]))
+        band.insert(0, precisions[t].addcmul(feedbacks[t].square(), band[0]))
+    w_re, w_im, z_re, z_im = torch.stack(solved).unbind(1)
+    w, z = Split(w_re, w_im).times(turn), Split(z_re, z_im).times(turn)
+
+    # M[i, j] = M[i, j+1]·feedback[j]·exp(j·angle) for i > j, less the projection share·z·zᴴ.
+    shared = z.scaled(-share)
+    entries = torch.stack(band)
+    main = entries.addcmul(shared.re, z.re).addcmul_(shared.im, z.im)
+    feedback = radius * precision
+    real, imaginary = [], []
+    for lag in range(1, n):
+        entries = entries[1:] * feedback[:-lag]
+        cross = shared.at(slice(lag, None)).times_conjugate(z.at(slice(-lag)))
+        real.append(cross.re.addcmul_(entries, turn.re[lag]))
+        imaginary.append(cross.im.addcmul_(entries, turn.im[lag]))
+    return Form(torch.cat(w), torch.cat([main, *real, *imaginary]), volume - misfit)
+
+
+def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int = 1) -> Scorer:
+    """Score `codebook` under `belief`. Each run of `hypotheses` columns of `y` is one block."""
+    form = whiten(y, belief)
+    ones = form.linear.new_ones(len(codebook), 1)
+    linear = torch.cat([linear_features(codebook), ones], 1)
+    gain = belief.gain * belief.noise.rsqrt()
+    constant = form.constant + belief.log_prior
+
+    def columns(terms: Tensor, part: slice) -> Tensor:
+        return torch.unflatten(terms, -1, (-1, hypotheses))[..., part, :].flatten(-2)
+
+    def shaped(scores: Tensor) -> Tensor:
+        return torch.unflatten(scores, 1, (-1, hypotheses)) if hypotheses > 1 else scores
+
+    if belief.gain_variance is None:
+        table = torch.cat([quadratic_features(codebook), linear], 1)
+        parts = [-gain.square() * form.quadratic, 2 * gain * form.linear, constant[None]]
+        terms = LOG2_E * torch.cat(parts)
+        return lambda part: shaped(matmul(table, columns(terms, part)))
+
+    # For g ~ N(μ, 1/λ) the score is |p + λμ|²/(q + λ) − λμ² − ln(1 + q/λ), the last term
+    # halved when only the size of g is in doubt.
+    dimensions = 0.5 if belief.phase_known else 1.0
+    variance = belief.gain_variance / belief.noise / dimensions
+    tightness = 1 / (variance + _GAIN_TOLERANCE * gain.square() + 1e-12)
+    quadratic = torch.cat([quadratic_features(codebook), ones], 1)
+    root = math.sqrt(LOG2_E)
+    numerators = torch.cat([form.linear, (tightness * gain)[None]]) * root
+    # q ≥ 0, but rounding can take it below by this much.
+    floor = 1e-6 * form.quadratic[0].abs().detach() * codebook.shape[1]
+    denominators = torch.cat([form.quadratic, (tightness + floor)[None]])
+    constant = LOG2_E * (constant - tightness * gain.square() + dimensions * tightness.log())
+    occam = (
+        None
+        if belief.occam is None
+        else LOG2_E * belief.occam * (tightness + form.quadratic[: codebook.shape[1]].sum(0))
+    )
+    turned = linear_features(torch.view_as_complex(_quarter_turn(codebook)))
+
+    def score(part: slice) -> Tensor:
+        numerator = columns(numerators, part)
+        fit = matmul(linear, numerator)
+        if belief.phase_known:
+            fit = fit.relu_()  # the size of a gain is not negative
+        fit = fit * fit if occam is None else torch.addcmul(columns(occam, part), fit, fit)
+        if not belief.phase_known:
+            quadrature = matmul(turned, numerator[:-1])
+            fit.addcmul_(quadrature, quadrature)
+        denominator = matmul(quadratic, columns(denominators, part))
+        if occam is not None and hypotheses == 1:
+            return fit.div_(denominator)
+        scores = torch.addcdiv(columns(constant, part), fit, denominator)
+        return shaped(
+            scores.sub_(denominator.log2(), alpha=dimensions) if occam is None else scores
+        )
+
+    return score
+
+
+def _quarter_turn(codebook: Tensor) -> Tensor:
+    """j·codebook, as real pairs."""
+    re, im = torch.view_as_real(codebook).unbind(-1)
+    return torch.stack([-im, re], -1)

@@ -1,0 +1,81 @@
+"""From the scores of every codeword to LLRs, a cache-sized tile of blocks at a time."""
+
+import math
+from collections.abc import Callable, Iterator
+
+import torch
+from torch import Tensor
+
+from shortblock.algebra import matmul
+from shortblock.csi import CSI
+from shortblock.labels import bits_of_table, label_table, to_bits
+from shortblock.protocols import Receiver
+
+LOG2_E = 1 / math.log(2)
+MIN_NOISE = 1e-14
+# A codeword keeps at least this log2 mass beside the best one. So LLRs stay finite (below 70)
+# with their sign intact, and nothing becomes a slow subnormal number.
+_LOG2_FLOOR = -100.0
+
+Scorer = Callable[[slice], Tensor]
+"""Some of a batch's blocks → log2-likelihoods `[codewords, blocks, hypotheses]`, or without
+the last axis. The caller may overwrite them. Base 2, because exp2 is the fast exponential."""
+
+
+class ScoringReceiver(Receiver):
+    """A receiver that scores every codeword. A subclass writes `scorer`."""
+
+    hypotheses: int = 1
+    """How many hypotheses about the channel each codeword is scored under."""
+
+    def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
+        """Do the work that is the same for every codeword, and return the rest as a function."""
+        raise NotImplementedError
+
+    def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
+        sides = label_sides(len(codebook), y.device)
+        sums = [matmul(sides, mass) for mass in self.masses(y, csi, codebook)]
+        return llrs_of(torch.cat(sums, 1))
+
+    def decide(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
+        best = torch.cat([mass.max(0).indices for mass in self.masses(y, csi, codebook)])
+        return to_bits(best, bits_of_table(len(codebook))) > 0
+
+    def masses(self, y: Tensor, csi: CSI, codebook: Tensor) -> Iterator[Tensor]:
+        """The unnormalised posterior `[codewords, blocks]` of each tile in turn."""
+        # Work for each block is done on long runs, where the cost of a torch call is small;
+        # work for each codeword on short ones, which stay in cache.
+        run, elements = (2**14, 2**19) if y.is_cpu else (2**20, 2**26)
+        tile = max(max(elements // len(codebook), 64) // self.hypotheses, 1)
+        for rows in tiles(y.shape[0], max(run // self.hypotheses, tile)):
+            scorer = self.scorer(y[rows], csi[rows], codebook)
+            for part in tiles(y[rows].shape[0], tile):
+                yield mass_of(scorer(part))
+
+
+def tiles(count: int, size: int) -> list[slice]:
+    """Slices of at most `size` that cover `count` rows. An exported graph takes them at once."""
+    if torch.compiler.is_exporting() or count <= size:
+        return [slice(None)]
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def mass_of(scores: Tensor) -> Tensor:
+    """A `Scorer`'s output, which is overwritten → unnormalised posterior `[codewords, blocks]`."""
+    best = scores.detach().amax(0)
+    if scores.ndim == 3:
+        best = best.amax(-1, keepdim=True)
+    mass = scores.sub_(best).clamp_min_(_LOG2_FLOOR).exp2_()
+    return mass.sum(-1) if mass.ndim == 3 else mass
+
+
+def label_sides(codewords: int, device: torch.device) -> Tensor:
+    """`[2k, codewords]`: which codewords have a one at each bit, then which have a zero."""
+    ones = label_table(bits_of_table(codewords), device).T
+    return torch.cat([ones, 1 - ones])
+
+
+def llrs_of(sides: Tensor) -> Tensor:
+    """The masses `[2k, blocks]` of ones and zeros → LLRs `[blocks, k]`."""
+    ones, zeros = sides.log().chunk(2)
+    return (ones - zeros).T.contiguous()

@@ -1,0 +1,42 @@
+"""How tables and legends name curves, so that curves which differ never look alike."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from shortblock.simulation.results import Result
+
+_PHRASES = {
+    "k": "k={}",
+    "n": "n={}",
+    "channel": "{}",
+    "csi": "CSI {}",
+    "relay_gain": "{} gain",
+    "duplex": "{} duplex",
+    "fading": "fading per {}",
+    "decision": "{} decisions",
+    "ebn0_db": "Eb/N0 {:.4g} dB",
+    "esn0_db": "Es/N0 {:.4g} dB",
+    "rsi_db": "RSI {:.4g} dB",
+    "csi_quality": "CSI quality {:g}",
+}
+LINK_FIELDS = ("channel", "csi", "relay_gain", "duplex", "fading", "decision")
+
+
+def modem_name(result: Result) -> str:
+    """The modem, with its receiver unless that is its own."""
+    own = result.receiver in ("own", "matched", "autoencoder", "vae")
+    return result.modem if own else f"{result.modem}:{result.receiver}"
+
+
+def phrase(field: str, value: Any) -> str:
+    """A field's value in words; empty where it does not apply."""
+    return "" if value is None else _PHRASES[field].format(value)
+
+
+def describe(result: Result, fields: Sequence[str]) -> str:
+    return ", ".join(filter(None, (phrase(name, getattr(result, name)) for name in fields)))
+
+
+def differing(results: Sequence[Result], fields: Sequence[str]) -> list[str]:
+    """Those of `fields` that do not have one value in all `results`."""
+    return [name for name in fields if len({getattr(result, name) for result in results}) > 1]

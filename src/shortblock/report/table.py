@@ -1,0 +1,56 @@
+"""Results as a plain-text table."""
+
+from collections.abc import Callable, Sequence
+
+from shortblock.report.naming import LINK_FIELDS, describe, differing, modem_name
+from shortblock.simulation.results import Result
+
+Column = tuple[str, Callable[[Result], str]]
+
+
+def format_table(results: Sequence[Result]) -> str:
+    """What all points share, as a heading, then a row for each."""
+    if not results:
+        return "no points"
+    shared = ("k", "n", *LINK_FIELDS)
+    varied = differing(results, shared)
+    on_relay = any(result.relay_power is not None for result in results)
+    columns: list[Column] = [("modem", modem_name)]
+    columns += [_field(name.replace("_", " "), name, "") for name in varied]
+    columns += [_field("Eb/N0", "ebn0_db", ".4g"), _field("Es/N0", "esn0_db", ".2f")]
+    if any(result.rsi_db is not None for result in results):
+        columns.append(_field("RSI", "rsi_db", ".4g"))
+    if any(result.csi_quality is not None for result in results):
+        columns.append(("CSI quality", lambda r: f"{r.csi_quality or float('inf'):g}"))
+    columns += [
+        ("BER", lambda r: _rate(r, r.ber)),
+        ("95% interval", lambda r: f"{r.ber_low:.2e} to {r.ber_high:.2e}"),
+        ("BLER", lambda r: _rate(r, r.bler)),
+        _field("MI", "mi", ".3f"),
+    ]
+    if differing(results, ["throughput"]) or any(result.duplex == "half" for result in results):
+        columns.append(_field("bits/use", "throughput", ".3g"))
+    if on_relay and any(result.relay_gain != "variable" for result in results):
+        columns.append(_field("relay power", "relay_power", ".3g"))
+    columns += [_field("blocks", "blocks", ","), _field("stop", "stop", "")]
+
+    rows = [[title for title, _ in columns]]
+    rows += [[cell(result) for _, cell in columns] for result in results]
+    heading = describe(results[0], [name for name in shared if name not in varied])
+    return f"{heading}; levels in dB\n{aligned(rows)}"
+
+
+def aligned(rows: list[list[str]]) -> str:
+    """Rows of cells as lines: the first column to the left, the others to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+    )
+
+
+def _field(title: str, name: str, style: str) -> Column:
+    return title, lambda r: "-" if (value := getattr(r, name)) is None else format(value, style)
+
+
+def _rate(result: Result, value: float) -> str:
+    return f"<{value:.1e}" if result.upper_bound else f"{value:.2e}"

@@ -1,0 +1,1 @@
+"""One Monte Carlo loop, and the results that it stores."""

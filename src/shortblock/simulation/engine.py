@@ -1,0 +1,53 @@
+"""The one Monte Carlo loop: add chunks to a point until a limit is met."""
+
+import math
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from shortblock.errors import RunError, positive_number, whole_number
+from shortblock.simulation.counts import Run
+from shortblock.simulation.point import Point
+from shortblock.simulation.results import Result
+
+# With fewer errors, an interval can look narrow only because no heavy one has come up yet.
+MIN_EFFECTIVE_ERRORS = 50
+
+
+@dataclass(frozen=True)
+class Limits:
+    """When a point stops. Precision and blocks count stored samples too; seconds do not."""
+
+    precision: float
+    max_blocks: int
+    max_seconds: float
+
+    def __post_init__(self) -> None:
+        positive_number("precision", self.precision, 1.0)
+        whole_number("max_blocks", self.max_blocks, 1000, 10**15)
+        positive_number("max_seconds", self.max_seconds)
+
+    def reason_to_stop(self, result: Result, next_chunk: int, seconds: float) -> str | None:
+        if result.precision <= self.precision and result.effective_errors >= MIN_EFFECTIVE_ERRORS:
+            return "precision"
+        if result.blocks + next_chunk > self.max_blocks:
+            return "max_blocks"
+        return "max_seconds" if seconds >= self.max_seconds else None
+
+
+def measure(point: Point, stored: Result | None, limits: Limits, seed: int) -> Iterator[Result]:
+    """The point's result after each chunk. All but the last have the stop `interrupted`."""
+    tally, before = (stored.tally, stored.seconds) if stored else ({}, 0.0)
+    setting, started = point.setting, time.perf_counter()
+    while True:
+        run, seconds = tally.get(seed, Run()), time.perf_counter() - started
+        if tally:
+            result = Result.of(setting, tally, "interrupted", round(before + seconds, 4))
+            if reason := limits.reason_to_stop(result, point.chunk_trials(run.chunks), seconds):
+                yield replace(result, stop=reason)
+                return
+            yield result
+        sums = point.simulate_chunk(seed, run.chunks)
+        if math.isnan(sums.entropy):
+            raise RunError(f"{setting.modem} gave NaN LLRs at Eb/N0 {setting.ebn0_db:g} dB")
+        tally[seed] = Run(run.chunks + 1, run.sums.plus(sums))

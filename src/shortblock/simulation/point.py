@@ -1,0 +1,176 @@
+"""One point of a curve: what defines it, and how one chunk of it is simulated."""
+
+import inspect
+import math
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+
+from shortblock.channels.base import BuiltInChannel, Impairments
+from shortblock.channels.fades import SHALLOWEST_DEPTH, LadderFades, PlainFades, fade_depth
+from shortblock.channels.transmission import Level, conditions_at, send
+from shortblock.files.model_file import content_hash
+from shortblock.modems.checks import energy_profile, evaluating, probe
+from shortblock.protocols import Channel, Conditions, Fades, Modem
+from shortblock.runtime import keyed_generator, private_global_seed, random_bits
+from shortblock.simulation.counts import Sums
+from shortblock.simulation.results import Setting
+from shortblock.theory.relay import mean_sinr_db, relay_power
+from shortblock.units import from_db, noise_power, to_db
+
+# Raise this when a change to a channel, a receiver or the sampling would change any count.
+ALGORITHM = 1
+# Chunk sizes, in units. They start small and pass through round totals: 1, 2, 5, 10, 20, 40 …
+_FIRST_CHUNKS, _FULL_CHUNK = (1, 1, 3, 5, 10), 20
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """A modem on a channel."""
+
+    modem: Modem
+    channel: Channel
+    decision: str
+    weighted: bool
+
+    @cached_property
+    def foreign_classes(self) -> list[type]:
+        """The user's classes among its parts."""
+        classes = dict.fromkeys(map(type, [*self.modem.modules(), self.channel]))
+        ours = ("shortblock.", "torch.")
+        return [kind for kind in classes if not kind.__module__.startswith(ours)]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        parts = [
+            [type(part).__name__, _plain_attributes(part)]
+            for part in [*self.modem.modules(), self.channel]
+        ]
+        sources = []
+        for kind in self.foreign_classes:
+            with suppress(OSError, TypeError):  # a class typed at a prompt has no source
+                sources.append(inspect.getsource(kind))
+        facts = [parts, sources, self.modem.receiver_name, asdict(self.channel.link), self.decision]
+        return content_hash(facts, self.modem.state_dict())
+
+    @cached_property
+    def profile(self) -> list[float]:
+        """The mean energy of each use of a block."""
+        return energy_profile(self.modem).reshape(self.modem.blocks, -1).mean(0).tolist()
+
+    @property
+    def standard_channel(self) -> bool:
+        channel = self.channel
+        return (
+            type(channel) not in self.foreign_classes
+            and isinstance(channel, BuiltInChannel)
+            and channel.impairments == Impairments()
+        )
+
+
+def _plain_attributes(part: object) -> dict[str, object]:
+    return {
+        key: value
+        for key, value in vars(part).items()
+        if isinstance(value, int | float | str) and key not in ("name", "training")
+    }
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    curve: Curve
+    level: Level
+
+    def conditions(self, trials: int) -> Conditions:
+        modem = self.curve.modem
+        rows = torch.zeros(trials, dtype=torch.long, device=modem.device)
+        return conditions_at([self.level], modem.k / modem.n, rows)
+
+    @cached_property
+    def fades(self) -> Fades:
+        """Weighted where that helps. Weights multiply, so they do not suit a frame of blocks."""
+        curve, conditions = self.curve, self.conditions(1)
+        deep = fade_depth(conditions.noise_power, conditions.rsi_power) < SHALLOWEST_DEPTH
+        short = curve.modem.blocks == 1 and curve.channel.fade_count(curve.modem.n) > 0
+        return LadderFades() if curve.weighted and short and deep else PlainFades()
+
+    @cached_property
+    def identity(self) -> str:
+        """A hash of what defines the point, and not of its name, seed, precision or device."""
+        curve, behaviour = self.curve, {}
+        if curve.foreign_classes or not curve.standard_channel:
+            # A user's code can depend on what no hash of it sees, so its behaviour counts too.
+            with evaluating(curve.modem), private_global_seed("identity"):
+                _, reception = probe(curve.modem, curve.channel, self.level, 8)
+                llr = curve.modem.decode(reception.y, reception.csi)
+            behaviour = {"y": torch.view_as_real(reception.y).bfloat16(), "llr": llr.bfloat16()}
+        facts = [ALGORITHM, curve.fingerprint, asdict(self.level), repr(self.fades)]
+        # The letter keeps a spreadsheet from reading the digits as a number.
+        return "p" + content_hash(facts, behaviour)[:20]
+
+    @cached_property
+    def setting(self) -> Setting:
+        modem, channel, level = self.curve.modem, self.curve.channel, self.level
+        link, rate = channel.link, modem.k / modem.n
+        power = sinr = None
+        if link.relay_gain and self.curve.standard_channel:
+            noise = noise_power(level.ebn0_db, rate)
+            rsi = 0.0 if level.rsi_db is None else from_db(level.rsi_db)
+            power = relay_power(link.relay_gain, noise, rsi, self.curve.profile)
+            sinr = mean_sinr_db(link.relay_gain, noise, rsi)
+        return Setting(
+            modem=modem.name,
+            receiver=modem.receiver_name,
+            k=modem.k,
+            n=modem.n,
+            channel=channel.name,
+            csi=link.csi,
+            relay_gain=link.relay_gain,
+            duplex=link.duplex,
+            fading=link.fading,
+            ebn0_db=level.ebn0_db,
+            esn0_db=round(level.ebn0_db + to_db(rate), 9) + 0.0,
+            rsi_db=level.rsi_db,
+            csi_quality=level.csi_quality if math.isfinite(level.csi_quality) else None,
+            sinr_db=sinr,
+            relay_power=power,
+            throughput=rate / 2 if link.duplex == "half" else rate,
+            decision=self.curve.decision,
+            max_weight=self.fades.max_weight(channel.fade_count(modem.n)),
+            curve="c" + self.curve.fingerprint[:12],
+            point=self.identity,
+        )
+
+    def chunk_trials(self, index: int) -> int:
+        """How many trials chunk `index` has. It depends on the length of a codeword alone."""
+        n = self.curve.modem.n
+        unit = 1000 if n <= 64 else max(25_000 // n, 1)
+        return unit * (_FIRST_CHUNKS[index] if index < len(_FIRST_CHUNKS) else _FULL_CHUNK)
+
+    def simulate_chunk(self, seed: int, index: int) -> Sums:
+        """The sums of one chunk. They are the same whenever and wherever it is run."""
+        modem, trials = self.curve.modem, self.chunk_trials(index)
+        generator = keyed_generator(self.identity, seed, index, device=modem.device)
+        with evaluating(modem), private_global_seed("layers", self.identity, seed, index):
+            bits = random_bits((trials, modem.k), generator)
+            x, conditions = modem.encode(bits), self.conditions(trials)
+            y, csi, weight = send(
+                x, self.curve.channel, conditions, self.fades, generator, modem.blocks
+            )
+            llr = modem.decode(y, csi)
+            decided = modem.decide(y, csi) if self.curve.decision == "codeword" else llr > 0
+        return _sums(bits, llr.float(), decided, weight)
+
+
+def _sums(bits: Tensor, llr: Tensor, decided: Tensor, weight: Tensor) -> Sums:
+    errors = (decided.float() - bits).abs_().sum(1).double()
+    # Below −30, softplus is nothing beside the sum, and far below it is slow.
+    entropy = nn.functional.softplus(llr.addcmul(llr, bits, value=-2).clamp_min_(-30)).sum(1)
+    failed = errors.clamp_max(1)
+    bit, block = weight * errors, weight * failed
+    sums = [errors.sum(), failed.sum(), bit.sum(), bit @ bit, block.sum(), block @ block]
+    values = torch.stack([*sums, weight.double() @ entropy.double() / math.log(2)]).tolist()
+    return Sums(len(bits), int(values[0]), int(values[1]), *values[2:])

@@ -1,0 +1,134 @@
+"""Result files, CSV or JSON. Writing one adds to it: no stored sample is lost or counted twice."""
+
+import csv
+import io
+import json
+import re
+from dataclasses import dataclass, fields
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from shortblock.errors import InputError, one_of
+from shortblock.files.atomic import check_writable, replacing
+from shortblock.simulation.results import Result, Results, Setting, parse_samples
+
+COLUMNS = [field.name for field in fields(Result)]
+_NUMERIC = {field.name for field in fields(Result) if re.search("int|float", str(field.type))}
+# A spreadsheet runs a cell that starts so as a formula, unless an apostrophe comes first.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+@dataclass(frozen=True)
+class _Stored(Setting):
+    """The columns that are read. The others follow from them."""
+
+    stop: str
+    seconds: float
+    samples: str
+
+
+def read_results(path: str | PathLike[str]) -> Results:
+    """The points in a result file."""
+    return _parse(Path(path), _read_rows(Path(path)))
+
+
+def check_output(path: str | PathLike[str]) -> Results:
+    """What `path` holds already, if anything. Refuses a file that adding to would damage."""
+    path = check_writable(path)
+    one_of(f"result format of {path}", path.suffix or "no suffix", (".csv", ".json"))
+    if not path.exists() or path.stat().st_size == 0:
+        return Results()
+    rows = _read_rows(path)
+    extra = {name for row in rows for name, value in row.items() if value} - set(COLUMNS)
+    if extra:
+        raise InputError(
+            f"{path} has a column of your own ({min(map(str, extra))!r}), which adding points "
+            "would drop: choose another output"
+        )
+    return _parse(path, rows)
+
+
+def add_results(path: str | PathLike[str], results: list[Result]) -> None:
+    """Join `results` with what `path` holds. Several processes may do so at once."""
+    path = Path(path).resolve()
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        joined = check_output(path).merged(results)
+        text = to_json(joined) if path.suffix.lower() == ".json" else to_csv(joined)
+        with replacing(path) as draft:
+            draft.write_text(text, encoding="utf-8", newline="")
+
+
+def to_json(results: Results) -> str:
+    return json.dumps(results.rows(), indent=1) + "\n"
+
+
+def to_csv(results: Results) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(COLUMNS)
+    for row in results.rows():
+        writer.writerow(
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+            for cell in row.values()
+        )
+    return text.getvalue()
+
+
+def _read_rows(path: Path) -> list[dict[str, Any]]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        rows = json.loads(text) if path.suffix.lower() == ".json" else _csv_rows(text)
+        return [dict(row) for row in rows]
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8") from error
+    except (ValueError, TypeError, csv.Error) as error:
+        raise InputError(f"{path} is not a shortblock result file: {error}") from error
+
+
+def _csv_rows(text: str) -> list[dict[str, Any]]:
+    """Rows below the header, wherever a spreadsheet left it and whatever separator it chose."""
+    header = re.search(r"(?im)^(?=.*\bsamples\b)(?=.*\bber_low\b).*?\w[\"' ]*([,;\t|])", text)
+    if header is None:
+        raise ValueError("it has no header with the columns ber_low and samples")
+    lines = csv.reader(
+        io.StringIO(text[header.start() :]), delimiter=header[1], skipinitialspace=True
+    )
+    names = [name.strip().lower() for name in next(lines)]
+    rows = []
+    for cells in lines:
+        if any(cell.strip() for cell in cells[len(names) :]):
+            raise ValueError(f"line {lines.line_num} of its table has more cells than the header")
+        if any(map(str.strip, cells)):
+            rows.append({name: _cell(name, cell) for name, cell in zip(names, cells, strict=False)})
+    return rows
+
+
+def _cell(name: str, text: str) -> str | None:
+    if text.startswith("'") and _FORMULA.match(text):
+        return text[1:]
+    # No number that is read reaches 1,000 with a fraction, so a comma is a decimal comma.
+    return (text.replace(",", ".").replace("−", "-") if name in _NUMERIC else text).strip() or None
+
+
+def _parse(path: Path, rows: list[dict[str, Any]]) -> Results:
+    from pydantic import TypeAdapter, ValidationError
+
+    adapter, results = TypeAdapter(_Stored), []
+    for number, row in enumerate(rows, 1):
+        try:
+            stored = adapter.validate_python(row)
+            tally = parse_samples(stored.samples)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(
+                f"{path}, result {number}, column {first['loc'][0]}: {first['msg'].lower()}"
+            ) from error
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{path}, result {number}: its samples are damaged") from error
+        results.append(Result.of(stored, tally, stored.stop, stored.seconds))
+    return Results().merged(results)

@@ -1,0 +1,115 @@
+"""`simulate`: measure modems over a sweep, adding to what is stored."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import torch
+
+from shortblock.channels.transmission import asked_link
+from shortblock.errors import one_of
+from shortblock.protocols import Channel
+from shortblock.runtime import checked_seed, pick_device
+from shortblock.simulation.engine import Limits, measure
+from shortblock.simulation.plan import bind, load_all, plan_points
+from shortblock.simulation.point import Curve, Point
+from shortblock.simulation.results import Result, Results
+from shortblock.simulation.store import add_results, check_output
+from shortblock.sweeps import Sweep
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What `on_progress` is given after each chunk."""
+
+    result: Result
+    index: int
+    points: int
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C during `simulate`. `results` holds what had been measured."""
+
+    def __init__(self, results: Results) -> None:
+        super().__init__()
+        self.results = results
+
+
+def simulate(
+    modems: Any,
+    *,
+    channel: str | Channel | None = None,
+    ebn0: Sweep | None = None,
+    esn0: Sweep | None = None,
+    rsi: Sweep | None = None,
+    csi: str | None = None,
+    csi_quality: Sweep | None = None,
+    relay_gain: str | None = None,
+    duplex: str | None = None,
+    fading: str | None = None,
+    precision: float = 0.05,
+    max_blocks: int = 20_000_000,
+    max_seconds: float = 60.0,
+    decision: str = "bit",
+    weighted: bool = True,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    output: str | PathLike[str] | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Results:
+    """Error rates with 95% intervals, for one modem or several, at every point of the sweeps.
+
+    A modem is anything that `load` takes. Each one's link comes from these arguments, then from
+    its memory, then from the paper's pairing. A point stops when its BER interval's half-width
+    is `precision` times the BER, or at `max_blocks` or `max_seconds`. `decision` is `bit` (LLR
+    signs, best for BER) or `codeword` (the most likely one, best for BLER). `weighted` draws deep
+    fades more often, without bias, where that helps. An `output` file (.csv or .json) is added
+    to, and its samples are reused.
+
+    >>> [point] = simulate("bpsk", ebn0=4)
+    >>> 0.011 < point.ber < 0.014
+    True
+    """
+    limits, seed = Limits(precision, max_blocks, max_seconds), checked_seed(seed)
+    decision = one_of("decision", decision, ("bit", "codeword"))
+    asked = asked_link(channel, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading)
+    custom = channel if isinstance(channel, Channel) else None
+    pairs = bind(load_all(modems), asked, custom, pick_device(device), rsi is not None)
+    curves = [Curve(modem, carrier, decision, weighted) for modem, carrier in pairs]
+    points = plan_points(curves, ebn0, esn0, rsi, csi_quality)
+    return run_points(points, limits, seed, output, on_progress)
+
+
+def run_points(
+    points: list[Point],
+    limits: Limits,
+    seed: int,
+    output: str | PathLike[str] | None = None,
+    on_progress: Callable[[Progress], object] | None = None,
+) -> Results:
+    """Measure `points` in order. However the run ends, `output` has what was measured."""
+    known = {result.point: result for result in check_output(output)} if output else {}
+    results: dict[int, Result] = {}
+    unsaved: dict[str, Result] = {}
+    next_save = 0.0
+    try:
+        for index, point in enumerate(points):
+            for result in measure(point, known.get(point.identity), limits, seed):
+                results[index] = known[result.point] = unsaved[result.point] = result
+                if on_progress is not None:
+                    on_progress(Progress(result, index, len(points)))
+                # Each finished point is saved, unless saving would take over a tenth of the
+                # time; a point under way, every ten seconds.
+                patience = 10.0 if result.stop == "interrupted" else 0.0
+                if output and (started := time.monotonic()) >= next_save + patience:
+                    add_results(output, list(unsaved.values()))
+                    unsaved.clear()
+                    next_save = started + 10 * (time.monotonic() - started)
+    except KeyboardInterrupt:
+        raise Interrupted(Results(results.values())) from None
+    finally:
+        if output and unsaved:
+            add_results(output, list(unsaved.values()))
+    return Results(results.values())

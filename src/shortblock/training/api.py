@@ -1,0 +1,133 @@
+"""`train`: from a user's arguments to a design, through the loop, to a modem."""
+
+from collections.abc import Callable
+from dataclasses import asdict, fields, replace
+from typing import Any
+
+import torch
+
+from shortblock import __version__
+from shortblock.channels.transmission import asked_link, channel_for
+from shortblock.errors import InputError, one_of
+from shortblock.files.user_code import CLASS_REFERENCE, load_class
+from shortblock.link import Link
+from shortblock.modems.checks import check_modem
+from shortblock.modems.loading import build_modem
+from shortblock.protocols import Channel, Modem
+from shortblock.runtime import checked_seed, pick_device
+from shortblock.sweeps import Sweep, parse_sweep
+from shortblock.training.design import Design, Task
+from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.training.loop import Step, fit
+from shortblock.training.matched import MatchedSettings, matched_on_relay
+
+# For each design and channel: the dataclass of its settings, and what builds it from them.
+DESIGNS: dict[str, dict[str, tuple[type[Any], Callable[[Task, Any], Design[Any]]]]] = {
+    "matched": {"relay": (MatchedSettings, matched_on_relay)},
+}
+
+
+def train(
+    design: str | Modem | type[Modem] = "matched",
+    *,
+    channel: str | Channel | None = None,
+    k: int | None = None,
+    n: int | None = None,
+    csi: str | None = None,
+    relay_gain: str | None = None,
+    duplex: str | None = None,
+    fading: str | None = None,
+    ebn0: Sweep | None = None,
+    rsi: Sweep | None = None,
+    csi_quality: Sweep | None = None,
+    seed: int = 0,
+    device: str | torch.device = "auto",
+    on_step: Callable[[Step], object] | None = None,
+    **settings: Any,
+) -> Modem:
+    """Train a design, or your own modem in place, and return it with its `history`.
+
+    `design` is a design's name, a `Modem`, its class, or `mynet.py:MyNet`. Training mixes every
+    combination of `ebn0`, `rsi` (both in dB) and `csi_quality`. `settings` are the design's own,
+    such as `steps`, `batch_size` and `learning_rate`; None keeps a default. `on_step` is called
+    after each update, with the `step`, `steps`, `epoch`, `loss` and `modem`.
+    """
+    seed = checked_seed(seed)
+    own = _own_modem(design, k, n, seed)
+    name = "own" if own is not None else one_of("design", design, DESIGNS)
+    asked = asked_link(channel, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading)
+    link = _training_link(asked, next(iter(DESIGNS.get(name, ["relay"]))), own)
+    if rsi is not None and not link.has_loop:
+        raise InputError("rsi applies to the full-duplex relay only: leave it out")
+    if csi_quality is not None and link.csi == "none":
+        raise InputError("csi_quality needs a fading channel and a csi level above none")
+    sweeps = {"ebn0": ebn0, "rsi": rsi, "csi_quality": csi_quality}
+    levels = {key: None if at is None else parse_sweep(key, at) for key, at in sweeps.items()}
+    carrier = channel if isinstance(channel, Channel) else channel_for(link)
+    task = Task(carrier, k, n, **levels, seed=seed, device=pick_device(device))
+
+    if own is not None:
+        home = own.device
+        chosen = _settings(Schedule, settings, own.name)
+        built: Design[Any] = EndToEnd(_unfrozen(own).to(task.device), task, chosen)
+    else:
+        home = torch.device("cpu")
+        kind, build = DESIGNS[name][one_of(f"channel for {name}", link.channel, DESIGNS[name])]
+        chosen = _settings(kind, settings, name)
+        built = build(task, chosen)
+    check_modem(built.modem, carrier, trained=False)
+
+    modem = fit(built, on_step).to(home)
+    modem.link = link
+    modem.recipe = {
+        "design": name,
+        "settings": asdict(chosen),
+        "levels": [list(vars(level).values()) for level in built.levels],
+        "seed": seed,
+        "version": __version__,
+    }
+    if own is None:
+        modem.name = name
+    return modem.requires_grad_(False) if modem.design else modem
+
+
+def _own_modem(design: object, k: int | None, n: int | None, seed: int) -> Modem | None:
+    if isinstance(design, str) and CLASS_REFERENCE.fullmatch(design):
+        design = load_class(design, Modem)
+    sizes = {name: size for name, size in {"k": k, "n": n}.items() if size is not None}
+    if isinstance(design, type) and issubclass(design, Modem):
+        design = build_modem(design, sizes, seed)
+    if isinstance(design, str):
+        return None
+    if not isinstance(design, Modem):
+        raise InputError(f"cannot train a {type(design).__name__}: subclass shortblock.Modem")
+    for name, size in sizes.items():
+        if getattr(design, name) != size:
+            raise InputError(f"{design.name} has {name}={getattr(design, name)}, not {size}")
+    return design
+
+
+def _unfrozen(modem: Modem) -> Modem:
+    """Our finished modems are frozen. What a user froze in their own stays so."""
+    return modem.requires_grad_() if modem.design else modem
+
+
+def _training_link(asked: Link, default_channel: str, own: Modem | None) -> Link:
+    """The paper's pairing: variable gain when the destination has CSI, fixed gain when not."""
+    memory = own.link if own is not None else None
+    channel = asked.implied_channel() or (memory and memory.channel) or default_channel
+    coherent = asked.csi != "none" if asked.csi else own is None or own.coherent
+    if memory is None or memory.channel != channel:
+        memory = Link(channel, "fading" if coherent else "none")
+    return replace(asked, channel=channel).resolve(memory, coherent=coherent)
+
+
+def _settings(kind: type[Any], given: dict[str, Any], owner: str) -> Any:
+    names = [field.name for field in fields(kind)]
+    return kind(
+        **{
+            one_of(f"setting of {owner}", name, names): value
+            for name, value in given.items()
+            if value is not None
+        }
+    )

@@ -1,0 +1,94 @@
+"""Training any modem on bitwise cross-entropy, with weighted fades and balanced levels."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from shortblock.channels.fades import LadderFades
+from shortblock.channels.transmission import Level
+from shortblock.errors import InputError, positive_number, whole_number
+from shortblock.protocols import Modem, Reception
+from shortblock.runtime import random_bits
+from shortblock.training.design import Design, Task, cross_entropy
+
+_EPOCHS = 20
+_PAPER_RSI = [-60.0, -20.0, -10.0, 0.0, 10.0, 20.0]
+_DIRECT_EBN0 = {"awgn": [3.0, 5.0, 7.0], "rayleigh": [10.0, 15.0, 20.0]}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int = 2000
+    batch_size: int = 512
+    learning_rate: float = 3e-3
+
+    def __post_init__(self) -> None:
+        whole_number("steps", self.steps, 1, 10**8)
+        whole_number("batch_size", self.batch_size, 2, 2**16)
+        positive_number("learning_rate", self.learning_rate, 1e3)
+
+
+class EndToEnd(Design[Tensor]):
+    """Minimises the mean over the levels of the log of each level's cross-entropy.
+
+    Each level's loss is divided by its running mean, so the worst does not own the gradient.
+    """
+
+    def __init__(self, modem: Modem, task: Task, schedule: Schedule) -> None:
+        self.modem, self.task, self.schedule = modem, task, schedule
+        self.levels = _training_levels(task)
+        steps = int(schedule.steps)
+        self.epochs = next(count for count in range(_EPOCHS, 0, -1) if steps % count == 0)
+        self.steps_per_epoch = steps // self.epochs
+        self.level_loss = torch.ones(len(self.levels), dtype=torch.float32, device=task.device)
+
+    def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
+        for _ in range(self.steps_per_epoch):
+            yield random_bits((int(self.schedule.batch_size), self.modem.k), generator)
+
+    def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
+        """The loss of each block, `[blocks]`."""
+        return cross_entropy(self.modem.decode(reception.y, reception.csi), bits).mean(1)
+
+    def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
+        rows = torch.randint(
+            len(self.levels), (len(batch),), generator=generator, device=batch.device
+        )
+        reception = self.transmit(self.modem.encode(batch), rows, LadderFades(), generator)
+        losses = self.block_losses(batch, reception) * reception.weight
+        scale = self.level_loss.log().mean().exp()
+        balanced = scale * (losses / self.level_loss[rows]).mean()
+        sums = torch.zeros_like(self.level_loss).index_add_(0, rows, losses.detach())
+        self.level_loss.lerp_(sums * (len(self.levels) / len(batch)), 0.03).clamp_min_(1e-5)
+        # Adam sees a loss of steady size; the history, the geometric mean of the levels' losses.
+        return balanced.detach() + (balanced - balanced.detach()) / scale
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        trainable = [weights for weights in self.modem.parameters() if weights.requires_grad]
+        if not trainable:
+            raise InputError(f"{self.modem.name} has no parameters to train")
+        fused = not any(weights.is_complex() for weights in trainable)
+        return torch.optim.Adam(trainable, self.schedule.learning_rate, (0.9, 0.99), fused=fused)
+
+    def rate_factor(self, progress: float) -> float:
+        return min(1.0, 0.1 + progress / 0.03) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def _training_levels(task: Task) -> list[Level]:
+    link = task.channel.link
+    if link.channel != "relay":
+        return task.levels(_DIRECT_EBN0[str(link.channel)], [])
+    if task.ebn0 or task.rsi:
+        return task.levels([30.0], [0.0] if task.ebn0 else _PAPER_RSI)
+    if not link.has_loop:
+        return task.levels([0.0, 10.0, 20.0, 30.0], [])
+    # Both of the paper's sweeps, the first counted twice, and the corners between them.
+    return (
+        2 * task.levels([30.0], _PAPER_RSI)
+        + task.levels([0.0, 6.0, 12.0, 18.0, 24.0], [0.0])
+        + task.levels([10.0, 20.0], [-30.0])
+        + task.levels([20.0, 40.0], [15.0])
+    )
