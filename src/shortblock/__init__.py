@@ -16,6 +16,7 @@ _HOMES = {
     "Receiver": "protocols",
     "Reception": "protocols",
     "Results": "simulation.results",
+    "inspect": "report.inspection",
     "load": "modems.loading",
     "plot": "report.curves",
     "simulate": "simulation.sweep",

@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -23,6 +24,12 @@ Rsi = Annotated[str | None, option("SWEEP", "Residual self-interference in dB.",
 CsiQuality = Annotated[
     str | None,
     option("SWEEP", "Quality of the channel estimates; inf is perfect.", "--csi-quality"),
+]
+Labels = Annotated[
+    Path | None, option("FILE", "The labels of a codebook file, a row a codeword.", "--labels")
+]
+Layout = Annotated[
+    str | None, option("KIND", "How a codebook file is laid out, where it is unclear.", "--layout")
 ]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seed of all randomness.")]
 Device = Annotated[str, typer.Option("--device", metavar="NAME", help="auto, cpu or cuda.")]

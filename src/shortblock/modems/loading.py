@@ -12,12 +12,10 @@ from shortblock.errors import InputError, one_of
 from shortblock.files.model_file import read_model
 from shortblock.files.user_code import CLASS_REFERENCE, load_class
 from shortblock.link import Link
-from shortblock.modems.matched import MatchedModem
+from shortblock.modems.stored import STORED
 from shortblock.modems.table import CodebookModem
 from shortblock.protocols import Modem, Receiver
 from shortblock.runtime import private_global_seed
-
-_STORED = {kind.design: kind for kind in (CodebookModem, MatchedModem)}
 
 
 def load(
@@ -29,6 +27,8 @@ def load(
     relay_gain: str | None = None,
     duplex: str | None = None,
     fading: str | None = None,
+    labels: str | PathLike[str] | None = None,
+    layout: str | None = None,
     modem: type[Modem] | Modem | None = None,
 ) -> Modem:
     """A modem, ready to encode and decode.
@@ -103,7 +103,7 @@ def _from_file(path: Path, modem: type[Modem] | Modem | None) -> Modem:
         raise InputError(f"{path} is not a file")
     header, tensors = read_model(path)
     if header["design"] is not None and modem is None:
-        modem = _STORED[one_of(f"design in {path}", header["design"], map(str, _STORED))]
+        modem = STORED[one_of(f"design in {path}", header["design"], STORED)]
     if modem is None:
         raise InputError(
             f"{path} holds weights for your class {header['class']}: name it too, as "

@@ -12,7 +12,7 @@ from shortblock.errors import InputError, one_of
 from shortblock.files.user_code import CLASS_REFERENCE, load_class
 from shortblock.link import Link
 from shortblock.modems.checks import check_modem
-from shortblock.modems.loading import build_modem
+from shortblock.modems.loading import build_modem, load
 from shortblock.protocols import Channel, Modem
 from shortblock.runtime import checked_seed, pick_device
 from shortblock.sweeps import Sweep, parse_sweep
@@ -20,10 +20,15 @@ from shortblock.training.design import Design, Task
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.loop import Step, fit
 from shortblock.training.matched import MatchedSettings, matched_on_relay
+from shortblock.training.matched_direct import DirectSettings, matched_on_direct
 
 # For each design and channel: the dataclass of its settings, and what builds it from them.
 DESIGNS: dict[str, dict[str, tuple[type[Any], Callable[[Task, Any], Design[Any]]]]] = {
-    "matched": {"relay": (MatchedSettings, matched_on_relay)},
+    "matched": {
+        "relay": (MatchedSettings, matched_on_relay),
+        "awgn": (DirectSettings, matched_on_direct),
+        "rayleigh": (DirectSettings, matched_on_direct),
+    },
 }
 
 
@@ -40,6 +45,7 @@ def train(
     ebn0: Sweep | None = None,
     rsi: Sweep | None = None,
     csi_quality: Sweep | None = None,
+    start: Any = None,
     seed: int = 0,
     device: str | torch.device = "auto",
     on_step: Callable[[Step], object] | None = None,
@@ -64,7 +70,12 @@ def train(
     sweeps = {"ebn0": ebn0, "rsi": rsi, "csi_quality": csi_quality}
     levels = {key: None if at is None else parse_sweep(key, at) for key, at in sweeps.items()}
     carrier = channel if isinstance(channel, Channel) else channel_for(link)
-    task = Task(carrier, k, n, **levels, seed=seed, device=pick_device(device))
+    origin = None if start is None else load(start)
+    if origin is not None:
+        if (k or origin.k, n or origin.n) != (origin.k, origin.n):
+            raise InputError(f"{origin.name} has k={origin.k} and n={origin.n}: leave k and n out")
+        k, n = origin.k, origin.n
+    task = Task(carrier, k, n, **levels, seed=seed, device=pick_device(device), start=origin)
 
     if own is not None:
         home = own.device

@@ -26,6 +26,8 @@ class Task:
     csi_quality: list[float] | None
     seed: int
     device: torch.device
+    start: Modem | None = None
+    """A modem whose codewords, or weights, training starts from."""
 
     def levels(self, ebn0: list[float], rsi: list[float]) -> list[Level]:
         """Every combination of the levels asked for, with these defaults for the others."""

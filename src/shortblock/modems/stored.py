@@ -1,0 +1,7 @@
+"""The classes that a model file can rebuild by itself, by the `design` that it names."""
+
+from shortblock.modems.matched import MatchedModem
+from shortblock.modems.table import CodebookModem
+from shortblock.protocols import Modem
+
+STORED: dict[str, type[Modem]] = {str(kind.design): kind for kind in (CodebookModem, MatchedModem)}
