@@ -3,12 +3,14 @@
 import copy
 import inspect
 import re
+from collections.abc import Iterable
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
 from shortblock.codebooks.textbook import SCHEMES
 from shortblock.errors import InputError, one_of
+from shortblock.files.arrays import ARRAY_SUFFIXES
 from shortblock.files.model_file import read_model
 from shortblock.files.user_code import CLASS_REFERENCE, load_class
 from shortblock.link import Link
@@ -54,6 +56,23 @@ def load(
     return loaded
 
 
+def load_each(
+    sources: Iterable[Any],
+    *,
+    labels: str | PathLike[str] | None = None,
+    layout: str | None = None,
+) -> list[Modem]:
+    """A modem for each source. `labels` and `layout` apply to the codebook files among them."""
+    sources = list(sources)
+    is_file = [_names_codebook_file(source) for source in sources]
+    if not any(is_file):
+        _refuse_file_options(labels, layout)
+    return [
+        load(source, labels=labels, layout=layout) if applies else load(source)
+        for source, applies in zip(sources, is_file, strict=True)
+    ]
+
+
 def build_modem(kind: type[Modem], settings: dict[str, Any], seed: int = 0) -> Modem:
     """An instance of `kind`, given those `settings` that it takes, with seeded weights."""
     signature = inspect.signature(kind)
@@ -69,6 +88,21 @@ def build_modem(kind: type[Modem], settings: dict[str, Any], seed: int = 0) -> M
         ) from error
     with private_global_seed("weights", seed):
         return kind(**taken)
+
+
+def _names_codebook_file(source: Any) -> bool:
+    if not isinstance(source, str | PathLike):
+        return False
+    return Path(_split_receiver(fspath(source))[0]).suffix.lower() in ARRAY_SUFFIXES
+
+
+def _refuse_file_options(labels: object, layout: str | None) -> None:
+    for flag, value in (("--labels", labels), ("--layout", layout)):
+        if value is not None:
+            raise InputError(
+                f"{flag} describes a codebook file ({', '.join(ARRAY_SUFFIXES)}), and none is "
+                f"given: drop {flag}"
+            )
 
 
 def _split_receiver(text: str) -> tuple[str, str | None]:
