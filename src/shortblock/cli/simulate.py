@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from shortblock.cli import options
+from shortblock.cli import options, outer_options
 from shortblock.cli.options import option
 from shortblock.cli.progress import progress
 
@@ -27,12 +27,19 @@ def simulate(
     relay_gain: options.RelayGain = None,
     duplex: options.Duplex = None,
     fading: options.Fading = None,
+    outer: outer_options.Outer = None,
+    outer_k: outer_options.OuterK = None,
+    outer_n: outer_options.OuterN = None,
+    labels: options.Labels = None,
+    layout: options.Layout = None,
     precision: Annotated[
-        float, typer.Option(metavar="X", help="Stop at this half-width of the interval over BER.")
-    ] = 0.05,
+        float | None,
+        option("X", "Stop at this half-width of the interval over BER: 0.05, or 0.2 with --outer."),
+    ] = None,
     max_blocks: Annotated[
-        float, typer.Option(metavar="N", help="Stop a point at this many blocks.")
-    ] = 20_000_000,
+        float | None,
+        option("N", "Stop a point at this many blocks (2e7), or frames with --outer (4e7 bits)."),
+    ] = None,
     max_seconds: Annotated[
         float, typer.Option(metavar="S", help="Stop a point after this long.")
     ] = 60,
@@ -53,7 +60,7 @@ def simulate(
     arguments = dict(locals())
     del arguments["json"]
 
-    from shortblock.report.naming import describe, modem_name
+    from shortblock.report.naming import describe, modem_name, trial_name
     from shortblock.report.table import format_table
     from shortblock.simulation import sweep
     from shortblock.simulation.store import to_json
@@ -61,7 +68,9 @@ def simulate(
     def show(at: sweep.Progress) -> None:
         point = at.result
         where = describe(point, ["ebn0_db", "rsi_db", "csi_quality"])
-        text = f"{modem_name(point)}, {where}: BER {point.ber:.2e}, {point.blocks:,} blocks"
+        count = f"{point.blocks:,} {trial_name([point])}s"
+        ber = f"{'<' if point.upper_bound else ''}{point.ber:.2e}"
+        text = f"{modem_name(point)}, {where}: BER {ber}, {count}"
         update(text, at.index + (point.stop != "interrupted"), at.points)
 
     interrupted = False

@@ -8,6 +8,7 @@ from shortblock.simulation.results import Result
 _PHRASES = {
     "k": "k={}",
     "n": "n={}",
+    "outer": "outer code {}",
     "channel": "{}",
     "csi": "CSI {}",
     "relay_gain": "{} gain",
@@ -19,13 +20,19 @@ _PHRASES = {
     "rsi_db": "RSI {:.4g} dB",
     "csi_quality": "CSI quality {:g}",
 }
-LINK_FIELDS = ("channel", "csi", "relay_gain", "duplex", "fading", "decision")
+LINK_FIELDS = ("outer", "channel", "csi", "relay_gain", "duplex", "fading", "decision")
 
 
 def modem_name(result: Result) -> str:
     """The modem, with its receiver unless that is its own."""
     own = result.receiver in ("own", "matched", "autoencoder", "vae")
     return result.modem if own else f"{result.modem}:{result.receiver}"
+
+
+def trial_name(results: Sequence[Result]) -> str:
+    """What `blocks` and `bler` count in these results: under an outer code, its frames."""
+    kinds = {"frame" if result.outer else "block" for result in results}
+    return "/".join(sorted(kinds))
 
 
 def phrase(field: str, value: Any) -> str:

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 
-from shortblock.report.naming import LINK_FIELDS, describe, differing, modem_name
+from shortblock.report.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
 from shortblock.simulation.results import Result
 
 Column = tuple[str, Callable[[Result], str]]
+_TRIAL_RATES = {"block": "BLER", "frame": "FER", "block/frame": "BLER/FER"}
 
 
 def format_table(results: Sequence[Result]) -> str:
@@ -14,6 +15,7 @@ def format_table(results: Sequence[Result]) -> str:
         return "no points"
     shared = ("k", "n", *LINK_FIELDS)
     varied = differing(results, shared)
+    trial = trial_name(results)
     on_relay = any(result.relay_power is not None for result in results)
     columns: list[Column] = [("modem", modem_name)]
     columns += [_field(name.replace("_", " "), name, "") for name in varied]
@@ -25,14 +27,17 @@ def format_table(results: Sequence[Result]) -> str:
     columns += [
         ("BER", lambda r: _rate(r, r.ber)),
         ("95% interval", lambda r: f"{r.ber_low:.2e} to {r.ber_high:.2e}"),
-        ("BLER", lambda r: _rate(r, r.bler)),
-        _field("MI", "mi", ".3f"),
+        (_TRIAL_RATES[trial], lambda r: _rate(r, r.bler)),
     ]
+    if trial == "block":
+        columns.append(_field("MI", "mi", ".3f"))
+    else:
+        columns.append(("95% interval", lambda r: f"{r.bler_low:.2e} to {r.bler_high:.2e}"))
     if differing(results, ["throughput"]) or any(result.duplex == "half" for result in results):
         columns.append(_field("bits/use", "throughput", ".3g"))
     if on_relay and any(result.relay_gain != "variable" for result in results):
         columns.append(_field("relay power", "relay_power", ".3g"))
-    columns += [_field("blocks", "blocks", ","), _field("stop", "stop", "")]
+    columns += [_field(trial.replace("/", "s/") + "s", "blocks", ","), _field("stop", "stop", "")]
 
     rows = [[title for title, _ in columns]]
     rows += [[cell(result) for _, cell in columns] for result in results]

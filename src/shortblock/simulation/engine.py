@@ -12,25 +12,39 @@ from shortblock.simulation.results import Result
 
 # With fewer errors, an interval can look narrow only because no heavy one has come up yet.
 MIN_EFFECTIVE_ERRORS = 50
+# A waterfall is so steep that 20% of its BER is a few hundredths of a dB, and frames are dear.
+BLOCK_PRECISION, FRAME_PRECISION = 0.05, 0.2
+MAX_BLOCKS, MAX_FRAME_BITS = 20_000_000, 40_000_000
 
 
 @dataclass(frozen=True)
 class Limits:
-    """When a point stops. Precision and blocks count stored samples too; seconds do not."""
+    """When a point stops. Precision and blocks count stored samples too; seconds do not.
 
-    precision: float
-    max_blocks: int
+    With an outer code, `max_blocks` counts frames. None is the default for blocks or for frames.
+    """
+
+    precision: float | None
+    max_blocks: int | None
     max_seconds: float
 
     def __post_init__(self) -> None:
-        positive_number("precision", self.precision, 1.0)
-        whole_number("max_blocks", self.max_blocks, 1000, 10**15)
+        if self.precision is not None:
+            positive_number("precision", self.precision, 1.0)
         positive_number("max_seconds", self.max_seconds)
 
+    def check(self, points: list[Point]) -> None:
+        """Refuse a `max_blocks` that the first chunk of a point would pass."""
+        if self.max_blocks is not None:
+            least = max((point.chunk_trials(0) for point in points), default=1)
+            whole_number("max_blocks", self.max_blocks, least, 10**15)
+
     def reason_to_stop(self, result: Result, next_chunk: int, seconds: float) -> str | None:
-        if result.precision <= self.precision and result.effective_errors >= MIN_EFFECTIVE_ERRORS:
+        precision = self.precision or (FRAME_PRECISION if result.outer else BLOCK_PRECISION)
+        most = self.max_blocks or (MAX_FRAME_BITS // result.k if result.outer else MAX_BLOCKS)
+        if result.precision <= precision and result.effective_errors >= MIN_EFFECTIVE_ERRORS:
             return "precision"
-        if result.blocks + next_chunk > self.max_blocks:
+        if result.blocks + next_chunk > most:
             return "max_blocks"
         return "max_seconds" if seconds >= self.max_seconds else None
 

@@ -13,7 +13,8 @@ from shortblock.channels.transmission import Level, channel_for
 from shortblock.errors import InputError
 from shortblock.link import Link
 from shortblock.modems.checks import check_modem
-from shortblock.modems.loading import load
+from shortblock.modems.loading import load_each
+from shortblock.modems.outer import inner_of
 from shortblock.protocols import Channel, Modem
 from shortblock.simulation.point import Curve, Point
 from shortblock.sweeps import Sweep, parse_sweep
@@ -24,12 +25,14 @@ _DEFAULT_EBN0 = {"awgn": "0:2:10", "rayleigh": "0:5:30", "relay": "30"}
 _PAPER_RSI = "-60:10:20"
 
 
-def load_all(modems: Any) -> list[Modem]:
+def load_all(
+    modems: Any, labels: str | PathLike[str] | None = None, layout: str | None = None
+) -> list[Modem]:
     """One source of a modem, or several, as modems."""
     single = isinstance(modems, str | PathLike | Modem) or hasattr(modems, "ndim")
     if not single and not isinstance(modems, Iterable):
         raise InputError(f"cannot simulate a {type(modems).__name__}: subclass shortblock.Modem")
-    loaded = [load(source) for source in ([modems] if single else modems)]
+    loaded = load_each([modems] if single else list(modems), labels=labels, layout=layout)
     if not loaded:
         raise InputError("there is nothing to simulate: name at least one modem")
     return loaded
@@ -51,7 +54,7 @@ def bind(
         if bound.device != device and bound.state_dict():
             bound = copy.deepcopy(bound).to(device)
         pairs.append((bound, channel or channel_for(link)))
-        check_modem(*pairs[-1])
+        check_modem(inner_of(bound), pairs[-1][1])
     return pairs
 
 

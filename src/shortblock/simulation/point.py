@@ -14,6 +14,7 @@ from shortblock.channels.fades import SHALLOWEST_DEPTH, LadderFades, PlainFades,
 from shortblock.channels.transmission import Level, conditions_at, send
 from shortblock.files.model_file import content_hash
 from shortblock.modems.checks import energy_profile, evaluating, probe
+from shortblock.modems.outer import OuterCoded, inner_of
 from shortblock.protocols import Channel, Conditions, Fades, Modem
 from shortblock.runtime import keyed_generator, private_global_seed, random_bits
 from shortblock.simulation.counts import Sums
@@ -59,7 +60,8 @@ class Curve:
     @cached_property
     def profile(self) -> list[float]:
         """The mean energy of each use of a block."""
-        return energy_profile(self.modem).reshape(self.modem.blocks, -1).mean(0).tolist()
+        modem = inner_of(self.modem)
+        return energy_profile(modem).reshape(modem.blocks, -1).mean(0).tolist()
 
     @property
     def standard_channel(self) -> bool:
@@ -126,6 +128,7 @@ class Point:
             receiver=modem.receiver_name,
             k=modem.k,
             n=modem.n,
+            outer=modem.outer_name if isinstance(modem, OuterCoded) else None,
             channel=channel.name,
             csi=link.csi,
             relay_gain=link.relay_gain,
@@ -146,8 +149,8 @@ class Point:
 
     def chunk_trials(self, index: int) -> int:
         """How many trials chunk `index` has. It depends on the length of a codeword alone."""
-        n = self.curve.modem.n
-        unit = 1000 if n <= 64 else max(25_000 // n, 1)
+        fitting = 250_000 // self.curve.modem.n
+        unit = next((size for size in (1000, 100, 10) if size <= fitting), 1)
         return unit * (_FIRST_CHUNKS[index] if index < len(_FIRST_CHUNKS) else _FULL_CHUNK)
 
     def simulate_chunk(self, seed: int, index: int) -> Sums:

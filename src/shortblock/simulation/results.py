@@ -1,7 +1,7 @@
 """Measured points, as flat rows that carry their own counts."""
 
 import math
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 from shortblock.simulation.counts import Run, Sums, Tally, error_rate, total, union
@@ -18,6 +18,8 @@ class Setting:
     receiver: str
     k: int
     n: int
+    outer: str | None = field(default=None, kw_only=True)
+    """The outer code. With one, k, n and every count of blocks are those of its frames."""
     channel: str
     csi: str | None
     relay_gain: str | None
@@ -62,10 +64,10 @@ class Result(Setting):
         ber = error_rate(sums.bits / k, sums.bits_squared / k**2, sums.trials, setting.max_weight)
         bler = error_rate(sums.blocks, sums.blocks_squared, sums.trials, setting.max_weight)
         # Hard decisions have no LLR size of their own, so they are given the best one.
-        hard = setting.receiver == "hard"
+        hard = setting.receiver == "hard" and setting.outer is None
         lost = k * _entropy(sums.bits / k / sums.trials) if hard else sums.entropy / sums.trials
         return cls(
-            **{field.name: getattr(setting, field.name) for field in fields(Setting)},
+            **{column.name: getattr(setting, column.name) for column in fields(Setting)},
             blocks=sums.trials,
             bit_errors=sums.bit_errors,
             block_errors=sums.block_errors,
@@ -112,7 +114,7 @@ class Results(list[Result]):
     def to_dataframe(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self.rows(), columns=[field.name for field in fields(Result)])
+        return pd.DataFrame(self.rows(), columns=[column.name for column in fields(Result)])
 
     def merged(self, newer: list[Result]) -> "Results":
         """These points and `newer`, with the samples of the same point joined."""

@@ -9,7 +9,8 @@ from typing import Any
 import torch
 
 from shortblock.channels.transmission import asked_link
-from shortblock.errors import one_of
+from shortblock.errors import InputError, one_of
+from shortblock.modems.outer import OuterCoded, outer_size
 from shortblock.protocols import Channel
 from shortblock.runtime import checked_seed, pick_device
 from shortblock.simulation.engine import Limits, measure
@@ -49,8 +50,13 @@ def simulate(
     relay_gain: str | None = None,
     duplex: str | None = None,
     fading: str | None = None,
-    precision: float = 0.05,
-    max_blocks: int = 20_000_000,
+    outer: str | None = None,
+    outer_k: int | None = None,
+    outer_n: int | None = None,
+    labels: str | PathLike[str] | None = None,
+    layout: str | None = None,
+    precision: float | None = None,
+    max_blocks: int | None = None,
     max_seconds: float = 60.0,
     decision: str = "bit",
     weighted: bool = True,
@@ -66,7 +72,12 @@ def simulate(
     is `precision` times the BER, or at `max_blocks` or `max_seconds`. `decision` is `bit` (LLR
     signs, best for BER) or `codeword` (the most likely one, best for BLER). `weighted` draws deep
     fades more often, without bias, where that helps. An `output` file (.csv or .json) is added
-    to, and its samples are reused.
+    to, and its samples are reused. `labels` and `layout` apply to the codebook files among the
+    modems.
+
+    `outer="ldpc"` puts the 5G code of `outer_k` information bits and `outer_n` coded bits, 3,872
+    and 11,616 by default, round every modem. A result's block is then a frame. `precision` is 0.05
+    by default, or 0.2 for frames; `max_blocks` is 20 million, or the frames of 40 million bits.
 
     >>> [point] = simulate("bpsk", ebn0=4)
     >>> 0.011 < point.ber < 0.014
@@ -76,7 +87,13 @@ def simulate(
     decision = one_of("decision", decision, ("bit", "codeword"))
     asked = asked_link(channel, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading)
     custom = channel if isinstance(channel, Channel) else None
-    pairs = bind(load_all(modems), asked, custom, pick_device(device), rsi is not None)
+    size = outer_size(outer, outer_k, outer_n)
+    loaded = load_all(modems, labels, layout)
+    pairs = bind(loaded, asked, custom, pick_device(device), rsi is not None)
+    if size:
+        pairs = [(OuterCoded(modem, *size), carrier) for modem, carrier in pairs]
+    if decision == "codeword" and any(isinstance(modem, OuterCoded) for modem, _ in pairs):
+        raise InputError("an outer code decides bit by bit: leave out --decision codeword")
     curves = [Curve(modem, carrier, decision, weighted) for modem, carrier in pairs]
     points = plan_points(curves, ebn0, esn0, rsi, csi_quality)
     return run_points(points, limits, seed, output, on_progress)
@@ -90,6 +107,7 @@ def run_points(
     on_progress: Callable[[Progress], object] | None = None,
 ) -> Results:
     """Measure `points` in order. However the run ends, `output` has what was measured."""
+    limits.check(points)
     known = {result.point: result for result in check_output(output)} if output else {}
     results: dict[int, Result] = {}
     unsaved: dict[str, Result] = {}
