@@ -8,6 +8,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
+from shortblock.codebooks.importing import read_codebook
 from shortblock.codebooks.textbook import SCHEMES
 from shortblock.errors import InputError, one_of
 from shortblock.files.arrays import ARRAY_SUFFIXES
@@ -35,17 +36,22 @@ def load(
 ) -> Modem:
     """A modem, ready to encode and decode.
 
-    `source` is a built-in name, a model file, `mynet.py:MyNet`, `mynet.py:MyNet@model-file`,
-    a complex array `[2**k, n]` or a modem. Text may end in `:RECEIVER`. The link options tell
-    an untrained receiver which link to expect. A model file never names code to run: for your
-    own network, pass its class or an instance as `modem`.
+    `source` is a built-in name, a model file, a codebook file, `mynet.py:MyNet`,
+    `mynet.py:MyNet@model-file`, a complex array `[2**k, n]` or a modem. Text may end in
+    `:RECEIVER`. The link options tell an untrained receiver which link to expect. `labels` is a
+    file of labels for a codebook file, and `layout` settles what such a file leaves open. A model
+    file never names code to run: for your own network, pass its class or an instance as `modem`.
 
     >>> load("qpsk+hamming:hard").encode([0, 0, 0, 0, 0, 0, 0, 0]).shape
     (7,)
     """
+    is_codebook_file = _names_codebook_file(source)
+    if not is_codebook_file:
+        _refuse_file_options(labels, layout)
     if isinstance(source, str | PathLike):
         text, suffix = _split_receiver(fspath(source))
-        loaded, receiver = _open(text, modem).eval(), receiver or suffix
+        loaded = _imported(text, labels, layout) if is_codebook_file else _open(text, modem).eval()
+        receiver = receiver or suffix
     else:
         loaded = source if isinstance(source, Modem) else CodebookModem.from_codewords(source)
     if receiver is not None:
@@ -96,6 +102,16 @@ def _names_codebook_file(source: Any) -> bool:
     return Path(_split_receiver(fspath(source))[0]).suffix.lower() in ARRAY_SUFFIXES
 
 
+def _imported(path: str, labels: str | PathLike[str] | None, layout: str | None) -> Modem:
+    imported = read_codebook(path, labels, layout)
+    try:
+        modem = CodebookModem.from_codewords(imported.codewords)
+    except InputError as error:
+        raise InputError(f"{path}: {error} (read as {imported.reading})") from error
+    modem.name, modem.recipe = Path(path).stem, {"imported": imported.reading}
+    return modem
+
+
 def _refuse_file_options(labels: object, layout: str | None) -> None:
     for flag, value in (("--labels", labels), ("--layout", layout)):
         if value is not None:
@@ -135,7 +151,12 @@ def _open(text: str, modem: type[Modem] | Modem | None) -> Modem:
 def _from_file(path: Path, modem: type[Modem] | Modem | None) -> Modem:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
-    header, tensors = read_model(path)
+    try:
+        header, tensors = read_model(path)
+    except InputError as error:
+        if path.suffix == ".safetensors":
+            raise
+        raise InputError(f"{error}; a codebook file ends in {', '.join(ARRAY_SUFFIXES)}") from error
     if header["design"] is not None and modem is None:
         modem = STORED[one_of(f"design in {path}", header["design"], STORED)]
     if modem is None:
