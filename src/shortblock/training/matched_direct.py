@@ -1,17 +1,187 @@
-"""Training the `matched` design on direct links."""
+"""Training the `matched` design on direct links: a search, then descent through the receiver."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from os import PathLike
 from typing import Any
 
-from shortblock.errors import InputError
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from shortblock.channels.base import Impairments
+from shortblock.channels.direct import Awgn
+from shortblock.channels.transmission import Level, conditions_at
+from shortblock.codebooks.power import POWER_CONSTRAINTS, energy, normalise
+from shortblock.errors import InputError, one_of, positive_number, whole_number
+from shortblock.labels import to_index
+from shortblock.link import Link
+from shortblock.modems.table import MAX_USES, CodebookModem
+from shortblock.protocols import Fades, Modem, Reception
+from shortblock.receivers.direct import DirectReceiver
+from shortblock.runtime import keyed_generator, uniform
+from shortblock.theory.limits import converse_bound
 from shortblock.training.design import Design, Task
+from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.training.loop import fit
+from shortblock.training.packing import Goal, Packing
+from shortblock.training.starts import constructed_starts, random_starts, rotated
+from shortblock.units import estimation_error, from_db, noise_power, to_db
+
+OBJECTIVES = ("ber", "bler", "distance")
+MAX_DIRECT_BITS = 12
+_PACKING_RATE = 0.1
 
 
 @dataclass(frozen=True)
 class DirectSettings:
+    """A setting that is None follows from k and the objective."""
+
     power: str = "average"
     objective: str = "ber"
+    restarts: int | None = None
+    """How many random starts compete with the constructed ones."""
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "power", one_of("power", self.power, POWER_CONSTRAINTS))
+        object.__setattr__(self, "objective", one_of("objective", self.objective, OBJECTIVES))
+        limits = {"restarts": (0, 1024), "steps": (1, 10**8), "batch_size": (2, 2**16)}
+        for name, (low, high) in limits.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value, low, high))
+        if self.learning_rate is not None:
+            positive_number("learning_rate", self.learning_rate, 1e3)
+        if self.objective == "distance" and self.batch_size is not None:
+            raise InputError("the distance objective draws no batches: leave batch_size out")
 
 
 def matched_on_direct(task: Task, settings: DirectSettings) -> Design[Any]:
-    raise InputError("matched trains on the relay only")
+    link = task.channel.link
+    k = whole_number(
+        f"k of matched on {link.channel}", 4 if task.k is None else task.k, 1, MAX_DIRECT_BITS
+    )
+    n = whole_number("n", 2 if task.n is None else task.n, 1, MAX_USES)
+    if link.channel == "rayleigh" and link.csi == "none" and settings.power == "block" and n == 1:
+        raise InputError("without CSI, one use of fixed energy carries nothing: use average power")
+    if (settings.restarts or 0) * 4**k > 2**26:
+        raise InputError(f"at k={k}, restarts must be at most {2**26 // 4**k}")
+    task = replace(task, k=k, n=n, ebn0=task.ebn0 or _default_ebn0(k, n, link))
+    if settings.objective == "distance":
+        return _search(task, settings, k, n)
+    only_refine = task.start is not None and not settings.restarts
+    found = task.start if task.start and only_refine else fit(_search(task, settings, k, n))
+    schedule = Schedule(
+        settings.steps or 600,
+        settings.batch_size or (2048 if k <= 6 else 1024 if k <= 10 else 512),
+        settings.learning_rate or (0.03 if only_refine else 0.01) * 2 ** (-k / (2 * n)),
+    )
+    modem = _LearnedCodebook(found.codebook, settings.power, link).to(task.device)
+    return _ThroughReceiver(modem, task, schedule, by_bits=settings.objective == "ber")
+
+
+def _default_ebn0(k: int, n: int, link: Link) -> list[float]:
+    """Where codes of this size are used: about a BLER of 1e-2 to 1e-4."""
+    rate = k / n
+    capacity = to_db((2**rate - 1) / rate)
+    if link.channel == "rayleigh":
+        diverse = link.fading == "use" and link.csi != "none"
+        step = max(10 / n, 2.5) if diverse else 5.0
+        return [round(capacity + 3 + step * decades, 1) for decades in (2, 3, 4)]
+    levels = capacity + np.arange(2, 13.0, 2)
+    decades = -np.log10(converse_bound(k, n, rate * 10 ** (levels / 10)).clip(1e-30))
+    return [round(float(np.interp(wanted, decades, levels)), 1) for wanted in (2, 3, 4)]
+
+
+def _search(task: Task, settings: DirectSettings, k: int, n: int) -> Packing:
+    link, levels = task.channel.link, task.levels([], [])
+    by_distance = settings.objective == "distance"
+    middle = sorted(levels, key=lambda level: level.ebn0_db)[len(levels) // 2]
+    noise = noise_power(middle.ebn0_db, k / n)
+    steps = 2000 if k <= 8 else 1000
+    goal = Goal(
+        power=settings.power,
+        sharpness=2000.0 if by_distance else _error_exponent(k, n, link, middle),
+        noise=noise + estimation_error(middle.csi_quality, noise),
+        by_distance=by_distance,
+        by_bits=settings.objective == "ber",
+        keep_labels=task.start is not None and not settings.restarts,
+        steps=(settings.steps or steps) if by_distance else steps * 3 // 10,
+        learning_rate=(settings.learning_rate if by_distance else None) or _PACKING_RATE,
+    )
+    generator = keyed_generator("starts", task.seed)
+    restarts = settings.restarts
+    if restarts is None:
+        restarts = 0 if task.start is not None else min(max(2**11 >> k, 1), 64)
+    fluid = random_starts(restarts, k, n, generator)
+    if task.start is not None:
+        solid = torch.view_as_real(task.start.codebook.detach().cpu())[None]
+    else:
+        solid = constructed_starts(k, n, settings.power, generator)
+        if link.channel == "rayleigh" and link.fading == "use":
+            solid = rotated(solid.repeat(max(restarts // 8, 1), 1, 1, 1), generator)
+    return Packing(task, levels, goal, fluid, solid)
+
+
+def _error_exponent(k: int, n: int, link: Link, level: Level) -> float:
+    """The p for which separation^−p stands in for the chance that a pair is confused."""
+    if link.channel == "rayleigh":
+        return n + 1.0
+    floor = float(converse_bound(k, n, k / n * from_db(level.ebn0_db)))
+    return min(max(-math.log(max(floor, 1e-9)), 3.0), 20.0)
+
+
+class _LearnedCodebook(CodebookModem):
+    """A codebook under the exact receiver, whose codewords are weights."""
+
+    def __init__(self, codebook: Tensor, power: str, link: Link) -> None:
+        super().__init__(len(codebook).bit_length() - 1, codebook.shape[1])
+        self.power, self.link = power, link
+        del self.pairs
+        self.pairs = nn.Parameter(torch.view_as_real(normalise(codebook.detach(), power)).clone())
+
+    @property
+    def codebook(self) -> Tensor:
+        return normalise(torch.view_as_complex(self.pairs), self.power)
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        CodebookModem.from_modem(self, None).save(path, overwrite=overwrite)
+
+
+class _ThroughReceiver(EndToEnd):
+    """Descent on the cross-entropy of the bits, or of the message, under the exact posterior."""
+
+    def __init__(self, modem: Modem, task: Task, schedule: Schedule, *, by_bits: bool) -> None:
+        super().__init__(modem, task, schedule)
+        self.by_bits = by_bits
+
+    def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
+        if self.by_bits:
+            return super().block_losses(bits, reception)
+        receiver = DirectReceiver(self.task.channel.link)
+        mass = torch.cat(list(receiver.masses(reception.y, reception.csi, self.modem.codebook)), 1)
+        return mass.sum(0).log() - mass.gather(0, to_index(bits)[None])[0].log()
+
+    def transmit(
+        self, x: Tensor, rows: Tensor, fades: Fades, generator: torch.Generator
+    ) -> Reception:
+        """On awgn, most blocks get louder noise and a weight that undoes it: few err otherwise."""
+        y, csi, weight = super().transmit(x, rows, fades, generator)
+        channel = self.task.channel
+        if type(channel) is not Awgn or channel.impairments != Impairments():
+            return Reception(y, csi, weight)
+        k, n = self.modem.k, self.modem.n
+        noise = conditions_at(self.levels, k / n, rows).noise_power
+        # The noise that is likeliest to cause an error reaches half way to a neighbour, whose
+        # squared distance is at most about 4n·2^(−k/n), and 2n between many codewords.
+        reach = n * min(2 ** (-k / n), 0.5) / noise
+        boost = (1 + reach / n).clamp_max(1 + 12 / n)
+        louder = uniform((len(x),), generator) < 0.8
+        w = (y - x).detach() * torch.where(louder, boost.sqrt(), 1.0)[:, None]
+        log_ratio = energy(w).sum(1) / noise * (1 - 1 / boost) - n * boost.log()
+        return Reception(x + w, csi, 1 / (0.2 + 0.8 * log_ratio.clamp_max(60).exp()))
+
+    def finish(self) -> Modem:
+        return CodebookModem.from_modem(self.modem, None)

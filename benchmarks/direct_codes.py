@@ -1,0 +1,115 @@
+"""How good are the `matched` codes on direct links?
+
+    python benchmarks/direct_codes.py [bler] [packings] [ber] [--seed N]
+
+Every code is trained afresh with default settings, and measured on samples that it never saw.
+"""
+
+import argparse
+import math
+import time
+from statistics import geometric_mean
+
+import torch
+
+import shortblock as sb
+from shortblock.report.table import aligned
+from shortblock.theory.limits import converse_bound
+from shortblock.units import from_db
+
+# BLER of the 4n model of "AEVB-Comm", from the result files published with its code, at the
+# uses and the Eb/N0 that it really spends.
+AUTHORS = {
+    ("awgn", 4, 2): {7.01: 4.21e-3},
+    ("awgn", 8, 2): {7.01: 9.28e-2, 11.01: 1.92e-3},
+    ("awgn", 4, 4): {7.01: 1.38e-3},
+    ("awgn", 8, 4): {7.01: 4.59e-3},
+    ("rayleigh", 4, 2): {13.01: 8.73e-3, 23.01: 1.53e-4},
+    ("rayleigh", 8, 2): {13.01: 6.32e-2, 23.01: 2.34e-3},
+    ("rayleigh", 4, 4): {13.01: 5.91e-4},
+    ("rayleigh", 8, 4): {13.01: 5.81e-3},
+}
+# The least distance of the best known packings of 16 and 256 points, at unit energy per use.
+BEST_KNOWN = {
+    ("block", 2): (1.565, 0.650),
+    ("block", 3): (2.230, 1.331),
+    ("block", 5): (3.162, 2.302),
+    ("block", 7): (3.742, 3.054),
+    ("average", 1): (0.676, 0.168),
+    ("average", 2): (1.607, 0.770),
+}
+# Textbook schemes, under the exact receiver, and a code of the same rate.
+RIVALS = [
+    ("16qam", "awgn", 4, 1, 10),
+    ("16qam", "awgn", 8, 2, 10),
+    ("qpsk", "awgn", 8, 4, 6),
+    ("qpsk+hamming", "awgn", 8, 7, 5),
+    ("qpsk", "rayleigh", 4, 2, 20),
+    ("qpsk+hamming", "rayleigh", 8, 7, 10),
+    ("dqpsk+hamming", "rayleigh", 8, 8, 20),
+]
+MEASURE = {"precision": 0.03, "max_blocks": 100_000_000, "max_seconds": 600}
+
+
+def trained(seed, **options):
+    started = time.process_time()
+    modem = sb.train("matched", seed=seed, **options)
+    return modem, f"{time.process_time() - started:.0f}"
+
+
+def with_interval(value, low, high):
+    return f"{value:.2e} ±{(high - low) / (2 * value):.0%}"
+
+
+def bler(seed):
+    rows = [["channel", "k", "n", "Eb/N0", "authors", "matched", "gain", "converse", "CPU s"]]
+    gains = []
+    for (channel, k, n), cells in AUTHORS.items():
+        modem, seconds = trained(seed, channel=channel, k=k, n=n, objective="bler")
+        points = sb.simulate(modem, ebn0=list(cells), decision="codeword", seed=seed + 1, **MEASURE)
+        for point, published in zip(points, cells.values(), strict=True):
+            gains.append(published / point.bler)
+            floor = converse_bound(k, n, from_db(point.esn0_db))
+            cell = [channel, str(k), str(n), f"{point.ebn0_db:g}", f"{published:.2e}"]
+            cell += [with_interval(point.bler, point.bler_low, point.bler_high), f"{gains[-1]:.2f}"]
+            rows.append([*cell, f"{floor:.2e}" if channel == "awgn" else "-", seconds])
+    print(aligned(rows))
+    print(f"gain: least {min(gains):.2f}, geometric mean {geometric_mean(gains):.2f}\n")
+
+
+def packings(seed):
+    rows = [["power", "n", "points", "best known", "matched", "short by", "CPU s"]]
+    for (power, n), records in BEST_KNOWN.items():
+        for k, record in zip((4, 8), records, strict=True):
+            options = {"channel": "awgn", "power": power, "objective": "distance"}
+            modem, seconds = trained(seed, k=k, n=n, **options)
+            points = torch.view_as_real(modem.codebook).flatten(1).double()
+            assert math.isclose(points.square().sum(1).mean(), n, rel_tol=1e-5)
+            least = float(torch.pdist(points).min())
+            cell = [power, str(n), str(2**k), f"{record:.3f}", f"{least:.4f}"]
+            rows.append([*cell, f"{1 - least / record:.2%}", seconds])
+    print(aligned(rows), end="\n\n")
+
+
+def ber(seed):
+    rows = [["rival", "channel", "Eb/N0", "its BER", "k", "n", "matched", "gain", "CPU s"]]
+    for rival, channel, k, n, ebn0 in RIVALS:
+        [theirs] = sb.simulate(rival, channel=channel, ebn0=ebn0, seed=seed + 1, **MEASURE)
+        modem, seconds = trained(seed, channel=channel, csi=theirs.csi, k=k, n=n)
+        [ours] = sb.simulate(modem, ebn0=ebn0, seed=seed + 1, **MEASURE)
+        rates = [with_interval(at.ber, at.ber_low, at.ber_high) for at in (theirs, ours)]
+        cell = [rival, channel, str(ebn0), rates[0], str(k), str(n), rates[1]]
+        rows.append([*cell, f"{theirs.ber / ours.ber:.2f}", seconds])
+    print(aligned(rows), end="\n\n")
+
+
+if __name__ == "__main__":
+    tables = {"bler": bler, "packings": packings, "ber": ber}
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)}")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(tables):
+        parser.error(f"unknown table {unknown.pop()!r}")
+    for name in arguments.tables or tables:
+        tables[name](arguments.seed)
