@@ -15,9 +15,7 @@ from shortblock.protocols import Modem
 from shortblock.receivers.calibration import rescaled, threshold_information
 from shortblock.receivers.ldpc import LdpcCode, checked_size
 
-_BLOCKS_AT_ONCE = 20_000
-# The clipping levels of the further tries at a frame that its LLRs, as they came, did not decode.
-_RETRY_LIMITS = (8.0, 3.0)
+_USES_AT_ONCE = 140_000
 
 
 class OuterCoded(Modem):
@@ -61,37 +59,53 @@ class OuterCoded(Modem):
 
     def encode(self, bits: Tensor) -> Tensor:
         labels = self.code.encode(bits).T.index_select(0, self.order).T.reshape(-1, self.inner.k)
-        x = [self.inner.encode(part.float()) for part in labels.split(_BLOCKS_AT_ONCE)]
-        return torch.cat(x).reshape(len(bits), self.n)
+        return encode_in_tiles(self.inner, labels).reshape(len(bits), self.n)
 
     @torch.no_grad()
     def decode(self, y: Tensor, csi: Any = None) -> Tensor:
-        return self.decode_coded(self.coded_llrs(y, csi))
-
-    def coded_llrs(self, y: Tensor, csi: CSI) -> Tensor:
-        """The inner receiver's LLRs of the coded bits, `[frames, coded bits]`, in code order."""
         if self.blocks > 1:
             tail = (self.inner.blocks,) if self.inner.blocks > 1 else ()
             csi = csi.map(lambda value: value.reshape(-1, *tail, *value.shape[2:]))
-        words = y.reshape(-1, self.inner.n)
-        llr = words.real.new_empty(len(words), self.inner.k)
-        for start in range(0, len(words), _BLOCKS_AT_ONCE):
-            rows = slice(start, start + _BLOCKS_AT_ONCE)
-            llr[rows] = self.inner.decode(words[rows], csi[rows])
-        llr = llr.reshape(len(y), len(self.order))
-        return llr.new_zeros(len(y), self.code.n).scatter_add_(1, self.order.expand_as(llr), llr)
+        llr = decode_in_tiles(self.inner, y.reshape(-1, self.inner.n), csi)
+        return self.decode_coded(self.deinterleave(llr))
+
+    def deinterleave(self, llr: Tensor) -> Tensor:
+        """The inner LLRs of whole frames, in the order sent → `[frames, coded bits]`."""
+        llr = llr.reshape(-1, len(self.order))
+        return llr.new_zeros(len(llr), self.code.n).scatter_add_(1, self.order.expand_as(llr), llr)
 
     def decode_coded(self, llr: Tensor) -> Tensor:
-        """LLRs of the coded bits, of any scale → LLRs of the information bits."""
+        """LLRs of the coded bits → LLRs of the information bits.
+
+        A frame that its LLRs do not decode is tried again with them rescaled, so calibrated ones
+        lose nothing and others little. Hard decisions have no size of their own to try first.
+        """
         information = threshold_information(self.code.k, self.code.n)
         if self.receiver_name == "hard":
-            return self.code.decode(rescaled(llr, information, _RETRY_LIMITS[0]))[0]
+            return self.code.decode(rescaled(llr, information))[0]
         decoded, solved = self.code.decode(llr)
         failed = (~solved).nonzero()[:, 0]
-        for limit in _RETRY_LIMITS:
-            again, solved = self.code.decode(rescaled(llr[failed], information, limit))
-            decoded[failed[solved]], failed = again[solved], failed[~solved]
+        again, solved = self.code.decode(rescaled(llr[failed], information))
+        decoded[failed[solved]] = again[solved]
         return decoded
+
+
+def encode_in_tiles(modem: Modem, bits: Tensor) -> Tensor:
+    """`modem.encode` of any number of rows, in the memory that a network needs for a tile."""
+    return torch.cat([modem.encode(tile) for tile in bits.split(_tile_rows(modem))])
+
+
+def decode_in_tiles(modem: Modem, y: Tensor, csi: CSI) -> Tensor:
+    """`modem.decode` of `y` `[rows, n]`, likewise. Each field of `csi` has those rows."""
+    llr = torch.empty(len(y), modem.k, dtype=torch.float32, device=modem.device)
+    for start in range(0, len(y), size := _tile_rows(modem)):
+        rows = slice(start, start + size)
+        llr[rows] = modem.decode(y[rows], csi[rows])
+    return llr
+
+
+def _tile_rows(modem: Modem) -> int:
+    return max((_USES_AT_ONCE if modem.device.type == "cpu" else 16 * _USES_AT_ONCE) // modem.n, 1)
 
 
 def interleaver(length: int) -> np.ndarray:

@@ -17,12 +17,13 @@ from shortblock.errors import InputError, import_extra, whole_number
 
 PAPER_BITS = 3872
 MAX_ITERATIONS = 50
-# A frame is given up when this many iterations in a row leave its checks no better satisfied.
-_PATIENCE, _PROGRESS = 6, 0.002
+# A frame is given up when some iterations in a row leave its checks no better satisfied. A short
+# one often wanders for long and then decodes, so it is given more of them.
+_PATIENCE, _PATIENCE_BITS, _PROGRESS = 8, 80_000, 0.002
 _CORE_LAYERS = 4
 # Messages end at ±14.5 and beliefs at ±60, so that no product of the two leaves float32.
 _CERTAINTY, _BELIEF_LIMIT, _INPUT_LIMIT = 1 - 1e-6, 1e26, 30.0
-_EDGES_AT_ONCE = {"cpu": 4_000_000, "cuda": 200_000_000}
+_EDGES_AT_ONCE = {"cpu": 8_000_000, "cuda": 200_000_000}
 
 
 def checked_size(k: object = None, n: object = None) -> tuple[int, int]:
@@ -126,7 +127,7 @@ class LdpcCode(nn.Module):
         checked = layers[:_CORE_LAYERS] if self.z >= 64 else layers
         frames = torch.arange(len(llr), device=llr.device)
         best, idle = llr.new_full((len(llr),), -1.0), torch.zeros_like(frames)
-        running = torch.ones_like(solved)
+        running, patience = torch.ones_like(solved), max(_PATIENCE, _PATIENCE_BITS // self.n)
 
         for iteration in range(1, iterations + 1):
             agreement = llr.new_zeros(self.z, len(frames))
@@ -139,7 +140,7 @@ class LdpcCode(nn.Module):
             score = agreement.mean(0) / len(layers)
             better = score > best + _PROGRESS
             best, idle = torch.where(better, score, best), torch.where(better, 0, idle + 1)
-            ended = running & (met | (idle >= _PATIENCE) | (iteration == iterations))
+            ended = running & (met | (idle >= patience) | (iteration == iterations))
             if not len(columns := ended.nonzero()[:, 0]):
                 continue
             decoded[frames[columns]] = -odds[: self.k].index_select(1, columns).log_().T

@@ -1,0 +1,44 @@
+from typing import Annotated
+
+from shortblock.cli import options, radio_options
+from shortblock.cli.options import option
+
+
+def channel(
+    recording: radio_options.Recording,
+    output: Annotated[str, option("RECORDING", "Likewise.", "-o", "--output")],
+    channel: options.Channel = None,
+    ebn0: Annotated[str | None, option("DB", "Eb/N0, with all of a frame charged.")] = None,
+    esn0: Annotated[str | None, option("DB", "Es/N0, instead of --ebn0.")] = None,
+    rsi: Annotated[str | None, option("DB", "Residual self-interference; 0 by default.")] = None,
+    csi: options.Csi = None,
+    csi_quality: Annotated[
+        str | None, option("X", "Quality of the channel estimates; inf is perfect.")
+    ] = None,
+    relay_gain: options.RelayGain = None,
+    duplex: options.Duplex = None,
+    fading: options.Fading = None,
+    n: Annotated[
+        int | None, option("USES", "The block length, if the recording is not frames.", "--n")
+    ] = None,
+    csi_file: Annotated[
+        str | None, option("FILE", "Where the CSI goes; by default NAME.csi.npz, by the output.")
+    ] = None,
+    seed: options.Seed = 0,
+    force: options.Force = False,
+) -> None:
+    """Pass a recording through a simulated channel."""
+    arguments = dict(locals())
+    arguments["overwrite"] = arguments.pop("force")
+
+    from shortblock.radio.propagation import apply_channel
+    from shortblock.report.naming import phrase
+
+    with radio_options.share_done(output) as show:
+        done = apply_channel(**arguments, on_progress=show)
+    facts = {**vars(done.link), "ebn0_db": done.ebn0_db, "esn0_db": done.esn0_db}
+    words = [phrase(*fact) for fact in {**facts, "rsi_db": done.rsi_db}.items()]
+    kept = f"; CSI in {done.csi_file}" if done.csi_file else ""
+    radio_options.report(
+        output, f"{done.symbols:,} symbols: {', '.join(filter(None, words))}{kept}"
+    )

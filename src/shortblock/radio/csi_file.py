@@ -1,0 +1,106 @@
+"""The CSI file that `channel` leaves beside a recording: a .npz that NumPy reads as it is.
+
+`blocks` has a row for each block of the recording, and a named column for each field of `CSI`
+that the level allows. `about` is JSON: the link, n, and a mark of the recording.
+"""
+
+import json
+import shutil
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import BinaryIO, cast
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortblock.csi import CSI
+from shortblock.errors import InputError
+from shortblock.link import Link
+from shortblock.radio.streams import NpyWriter, Place, read_npy_header, writing
+
+_MARKED_SAMPLES = 256
+
+
+def csi_path(recording: Place) -> Path:
+    """
+    >>> csi_path("rx.sigmf").name
+    'rx.csi.npz'
+    """
+    return Path(recording).with_suffix(".csi.npz")
+
+
+def mark_of(start: Tensor) -> int:
+    """What ties a CSI file to the recording that begins with the samples `start`."""
+    return zlib.crc32(start.flatten()[:_MARKED_SAMPLES].numpy().tobytes())
+
+
+@contextmanager
+def new_csi_file(place: Place, link: Link) -> Iterator[Callable[[Tensor, CSI], None]]:
+    """Yield a function that takes received blocks `[blocks, n]` and appends their CSI."""
+    about: dict[str, object] = {"link": asdict(link)}
+    with TemporaryFile(dir=Path(place).parent) as spool:
+        rows = NpyWriter(cast(BinaryIO, spool))
+
+        def write(y: Tensor, csi: CSI) -> None:
+            about.setdefault("mark", mark_of(y))
+            about["n"] = y.shape[1]
+            columns = {name: value.numpy() for name, value in csi.known().items()}
+            types = [(name, value.dtype, value.shape[1:]) for name, value in columns.items()]
+            rows.write(np.rec.fromarrays(list(columns.values()), dtype=np.dtype(types)))
+
+        yield write
+        spool.seek(0)
+        with writing(place) as file, zipfile.ZipFile(file, "w") as archive:
+            with archive.open("about.npy", "w") as member:
+                np.save(member, json.dumps(about))
+            with archive.open("blocks.npy", "w", force_zip64=True) as member:
+                shutil.copyfileobj(spool, member)
+
+
+class CsiFile:
+    """Reads a CSI file forwards. Going back works, but starts from its beginning again."""
+
+    def __init__(self, place: Place, stack: ExitStack) -> None:
+        self.place = place
+        try:
+            archive = stack.enter_context(zipfile.ZipFile(place))
+            about = json.loads(str(np.load(archive.open("about.npy"))))
+            self.link, self.n = Link(**about["link"]).resolve(), int(about["n"])
+            self.mark = about.get("mark")
+            self._file = stack.enter_context(archive.open("blocks.npy"))
+            (self._rows,), self._dtype = read_npy_header(cast(BinaryIO, self._file))
+            self._first = self._file.tell()
+            self.blocks(0, 1)
+        except OSError as error:
+            raise InputError(f"cannot read {place}: {error.strerror}") from error
+        except (zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:
+            raise InputError(f"{place} is not a CSI file from `shortblock channel`") from error
+
+    def blocks(self, first: int, count: int) -> CSI:
+        """The CSI of `count` blocks from block `first`. Past either end, that of the end."""
+        wanted = np.arange(first, first + count).clip(0, self._rows - 1)
+        size = self._dtype.itemsize
+        try:
+            self._file.seek(self._first + int(wanted[0]) * size)
+            data = self._file.read(int(wanted[-1] - wanted[0] + 1) * size)
+        except zipfile.BadZipFile as error:
+            raise InputError(f"{self.place} is damaged: {error}") from error
+        rows = np.frombuffer(data, self._dtype)[wanted - wanted[0]]
+        return CSI(**{name: torch.tensor(rows[name].copy()) for name in rows.dtype.names or ()})
+
+
+def phase_of(csi: CSI) -> Tensor:
+    """The phase of each block's gain as a unit number `[blocks, 1 or n]`; 1 where unknown."""
+    if csi.h is not None:
+        gain: Tensor = csi.h
+    elif csi.h_sr is not None:
+        gain = (csi.h_sr * csi.h_rd)[:, None]
+    else:
+        return torch.ones(1, 1, dtype=torch.complex64)
+    return gain.sgn()
