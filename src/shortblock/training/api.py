@@ -1,7 +1,9 @@
 """`train`: from a user's arguments to a design, through the loop, to a modem."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, fields, replace
+from os import PathLike
 from typing import Any
 
 import torch
@@ -9,6 +11,7 @@ import torch
 from shortblock import __version__
 from shortblock.channels.transmission import asked_link, channel_for
 from shortblock.errors import InputError, one_of
+from shortblock.files.model_file import content_hash
 from shortblock.files.user_code import CLASS_REFERENCE, load_class
 from shortblock.link import Link
 from shortblock.modems.checks import check_modem
@@ -16,19 +19,28 @@ from shortblock.modems.loading import build_modem, load
 from shortblock.protocols import Channel, Modem
 from shortblock.runtime import checked_seed, pick_device
 from shortblock.sweeps import Sweep, parse_sweep
+from shortblock.training.autoencoder import AutoencoderDesign, AutoencoderSettings
+from shortblock.training.checkpoint import Checkpoint
 from shortblock.training.design import Design, Task
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.loop import Step, fit
 from shortblock.training.matched import MatchedSettings, matched_on_relay
 from shortblock.training.matched_direct import DirectSettings, matched_on_direct
+from shortblock.training.vae import VaeDesign, VaeSettings
+from shortblock.training.verdict import CollapseWarning, describe, judge
 
 # For each design and channel: the dataclass of its settings, and what builds it from them.
+# A design's first channel is its default.
 DESIGNS: dict[str, dict[str, tuple[type[Any], Callable[[Task, Any], Design[Any]]]]] = {
     "matched": {
         "relay": (MatchedSettings, matched_on_relay),
         "awgn": (DirectSettings, matched_on_direct),
         "rayleigh": (DirectSettings, matched_on_direct),
     },
+    "autoencoder": dict.fromkeys(
+        ["relay", "awgn", "rayleigh"], (AutoencoderSettings, AutoencoderDesign)
+    ),
+    "vae": dict.fromkeys(["awgn", "rayleigh"], (VaeSettings, VaeDesign)),
 }
 
 
@@ -49,6 +61,7 @@ def train(
     seed: int = 0,
     device: str | torch.device = "auto",
     on_step: Callable[[Step], object] | None = None,
+    checkpoint: str | PathLike[str] | None = None,
     **settings: Any,
 ) -> Modem:
     """Train a design, or your own modem in place, and return it with its `history`.
@@ -57,6 +70,10 @@ def train(
     combination of `ebn0`, `rsi` (both in dB) and `csi_quality`. `settings` are the design's own,
     such as `steps`, `batch_size` and `learning_rate`; None keeps a default. `on_step` is called
     after each update, with the `step`, `steps`, `epoch`, `loss` and `modem`.
+
+    `start` is anything that `load` takes. A long or interrupted run keeps its state in the file
+    `checkpoint`, and the same call resumes from it. The verdict on the run is in the modem's
+    `recipe["verdict"]`: a run that collapses also warns, and one that diverges raises.
     """
     seed = checked_seed(seed)
     own = _own_modem(design, k, n, seed)
@@ -72,6 +89,11 @@ def train(
     carrier = channel if isinstance(channel, Channel) else channel_for(link)
     origin = None if start is None else load(start)
     if origin is not None:
+        if own is not None:
+            raise InputError(
+                f"{own.name} cannot start from {origin.name}: to go on training your own model, "
+                "name it as the design, FILE.py:CLASS@MODEL-FILE"
+            )
         if (k or origin.k, n or origin.n) != (origin.k, origin.n):
             raise InputError(f"{origin.name} has k={origin.k} and n={origin.n}: leave k and n out")
         k, n = origin.k, origin.n
@@ -88,23 +110,38 @@ def train(
         built = build(task, chosen)
     check_modem(built.modem, carrier, trained=False)
 
-    modem = fit(built, on_step).to(home)
-    modem.link = link
-    modem.recipe = {
+    recipe = {
         "design": name,
-        "settings": asdict(chosen),
+        "settings": asdict(built.completed or chosen),
         "levels": [list(vars(level).values()) for level in built.levels],
+        "start": origin and {"name": origin.name, "hash": content_hash("", origin.state_dict())},
         "seed": seed,
         "version": __version__,
     }
+    kept = None if checkpoint is None else Checkpoint(checkpoint, _identity(built, recipe, link))
+    modem = fit(built, on_step, kept)
+    modem.link = link
+    verdict = judge(built, modem)
+    modem.to(home).recipe = {**recipe, "verdict": verdict}
+    if verdict["status"] == "collapsed":
+        warnings.warn(describe(verdict), CollapseWarning, stacklevel=2)
     if own is None:
         modem.name = name
     return modem.requires_grad_(False) if modem.design else modem
 
 
+def _identity(design: Design[Any], recipe: dict[str, Any], link: Link) -> str:
+    """What a checkpoint must share with the run that resumes it."""
+    modem, channel = design.modem, design.task.channel
+    run = [recipe, asdict(link), channel.name, type(modem).__name__, modem.k, modem.n]
+    return content_hash(run, {})
+
+
 def _own_modem(design: object, k: int | None, n: int | None, seed: int) -> Modem | None:
     if isinstance(design, str) and CLASS_REFERENCE.fullmatch(design):
         design = load_class(design, Modem)
+    elif isinstance(design, str) and CLASS_REFERENCE.fullmatch(design.partition("@")[0]):
+        design = load(design)
     sizes = {name: size for name, size in {"k": k, "n": n}.items() if size is not None}
     if isinstance(design, type) and issubclass(design, Modem):
         design = build_modem(design, sizes, seed)

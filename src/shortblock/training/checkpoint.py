@@ -1,0 +1,80 @@
+"""Checkpoints: the state of a run at the end of an epoch, from which it resumes exactly."""
+
+import time
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shortblock.errors import InputError
+from shortblock.files.atomic import check_writable
+from shortblock.files.model_file import read_model, write_model
+
+SECONDS_BETWEEN_WRITES = 30.0
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    history: list[dict[str, float]]
+    design: dict[str, Tensor]
+    optimiser: dict[str, Tensor]
+    best: dict[str, Tensor]
+    """The design's state at its lowest validation loss, where the run stops early."""
+
+
+class Checkpoint:
+    """Holds the latest snapshot of the run `identity`, and writes it now and then."""
+
+    def __init__(self, path: str | PathLike[str], identity: str) -> None:
+        self.path, self.identity = check_writable(path), identity
+        self.unwritten: Snapshot | None = None
+        self.due = time.monotonic() + SECONDS_BETWEEN_WRITES
+
+    def read(self) -> Snapshot | None:
+        if not self.path.exists():
+            return None
+        header, tensors = read_model(self.path)
+        if header.get("run") != self.identity:
+            raise InputError(
+                f"{self.path} is not a checkpoint of this run: repeat its command to resume it, "
+                "or remove it, or choose another name"
+            )
+        parts: dict[str, dict[str, Tensor]] = {"design": {}, "optimiser": {}, "best": {}}
+        for key, tensor in tensors.items():
+            part, name = key.split("/", 1)
+            parts[part][name] = tensor
+        return Snapshot(header["history"], **parts)
+
+    def keep(self, snapshot: Snapshot) -> None:
+        self.unwritten = snapshot
+        if time.monotonic() >= self.due:
+            self.write()
+
+    def write(self) -> None:
+        if self.unwritten is None:
+            return
+        parts = dict(vars(self.unwritten))
+        header = {"design": "checkpoint", "run": self.identity, "history": parts.pop("history")}
+        tensors = {f"{part}/{name}": parts[part][name] for part in parts for name in parts[part]}
+        write_model(self.path, header, tensors, overwrite=True)
+        self.unwritten, self.due = None, time.monotonic() + SECONDS_BETWEEN_WRITES
+
+
+def optimiser_state(optimiser: torch.optim.Optimizer) -> dict[str, Tensor]:
+    """A copy of the moments and step counts."""
+    return {
+        f"{index}.{name}": value.clone()
+        for index, state in optimiser.state_dict()["state"].items()
+        for name, value in state.items()
+        if isinstance(value, Tensor)
+    }
+
+
+def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: dict[str, Tensor]) -> None:
+    state: dict[int, dict[str, Any]] = {}
+    for key, tensor in tensors.items():
+        index, name = key.split(".", 1)
+        state.setdefault(int(index), {})[name] = tensor
+    optimiser.load_state_dict({**optimiser.state_dict(), "state": state})

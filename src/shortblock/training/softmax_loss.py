@@ -1,0 +1,54 @@
+"""The `vae` receiver's loss and its gradient in one pass, a cache-sized tile at a time."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shortblock.modems.dense import EluNetwork, product
+from shortblock.receivers.posterior import mass_of, tiles
+
+_LEAST_COMPLEMENT = 1e-6  # of 1 − p, which float32 cannot resolve much further
+
+
+def softmax_loss(inputs: Tensor, labels: Tensor, tile: int, *weights: Tensor) -> Tensor:
+    """The mean binary cross-entropy of the softmax of an `EluNetwork` to one-hot `labels`."""
+    loss: Tensor = _Loss.apply(inputs, labels, tile, *weights)  # type: ignore[no-untyped-call]
+    return loss
+
+
+class _Loss(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, labels: Tensor, tile: int, *weights: Tensor) -> Tensor:
+        first, last, _ = weights
+        network, back_first, back_last = EluNetwork(*weights), first.T, last.T.contiguous()
+        likelihoods, to_inputs = [], []
+        sums: list[Tensor] = []
+        for rows in tiles(len(labels), tile):
+            x, label = inputs[:, rows].contiguous(), labels[None, rows]
+            scores, slope, bend = network(x)
+            p = mass_of(scores)
+            p.div_(p.sum(0))
+            # The loss is −Σ ln q, where q is p at the label and 1 − p elsewhere.
+            q = (1 - p).clamp_min_(_LEAST_COMPLEMENT).scatter_(0, label, p.gather(0, label))
+            likelihoods.append(q.prod(0))
+            # With r = p·∂loss/∂p, the softmax passes back r − p·Σr.
+            flow = torch.div(p, q, out=q).scatter_(0, label, -1.0)
+            flow.addcmul_(p, flow.sum(0), value=-1)
+            through_bend = product(bend, flow.T)
+            inner = slope.mul_(product(back_last, flow))
+            parts = [product(inner, x.T), through_bend, flow @ x.T]
+            sums = list(map(Tensor.add_, sums, parts)) or parts
+            to_inputs.append(product(back_first, inner))
+        to_first, through_bend, through_bypass = sums
+        to_bias = through_bypass[:, -1]
+        to_last = torch.addmm(through_bend.T, through_bypass, back_first).sub_(to_bias[:, None])
+        ctx.save_for_backward(torch.cat(to_inputs, 1), to_first, to_last, to_bias)
+        ctx.entries = len(last) * len(labels)
+        return torch.cat(likelihoods).log().sum() / -(len(last) * len(labels))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Any:
+        scale = gradient / ctx.entries
+        to_inputs, *to_weights = (scale * saved for saved in ctx.saved_tensors)
+        return to_inputs, None, None, *to_weights

@@ -1,0 +1,139 @@
+"""Training the `vae` design, by default with the published recipe."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from shortblock.channels.fades import PlainFades
+from shortblock.errors import InputError, positive_number, whole_number
+from shortblock.labels import to_bits
+from shortblock.modems.loading import build_modem
+from shortblock.modems.vae import VaeModem
+from shortblock.protocols import Modem
+from shortblock.training.design import Design, Task
+from shortblock.training.samples import Samples, start_from
+from shortblock.training.softmax_loss import softmax_loss
+from shortblock.training.validation import Validation, measure
+from shortblock.units import to_db
+
+# The paper's 6 dB for its 4n network, once the uses that it leaves uncharged are paid for.
+PUBLISHED_EBN0 = round(6 + to_db(2), 2)
+_MAX_SYMBOLS = 2**27
+_MAX_BATCH_SYMBOLS = 2**20
+
+
+@dataclass(frozen=True)
+class VaeSettings:
+    """`samples`, `validation_samples` and `batch_size` count messages of `length` symbols."""
+
+    beta: float = 1e-4
+    width: int = 256
+    length: int = 100
+    sampling: bool = True
+    sends_samples: bool = False
+    epochs: int = 150
+    batch_size: int = 64
+    learning_rate: float = 1e-2
+    samples: int = 12_800
+    validation_samples: int = 640
+    patience: int | None = None
+    power: str = "average"
+
+    def __post_init__(self) -> None:
+        length = whole_number("length", self.length, 1, 2**14)
+        limits = {
+            "length": length,
+            "epochs": 10**5,
+            "batch_size": _MAX_BATCH_SYMBOLS // length,
+            "samples": _MAX_SYMBOLS // length,
+            "validation_samples": _MAX_BATCH_SYMBOLS // length,
+            **({} if self.patience is None else {"patience": 10**5}),
+        }
+        for name, high in limits.items():
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, high))
+        if min(self.batch_size, self.samples) * length < 2:
+            raise InputError("batch normalisation needs two symbols: raise batch_size or length")
+        positive_number("learning_rate", self.learning_rate, 1e3)
+        if self.beta != 0:
+            positive_number("beta", self.beta, 1e3)
+        for name in ("sampling", "sends_samples"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if str(self.power).lower() != "average":
+            raise InputError(f"vae has average power, not {self.power}: leave power out")
+
+
+class VaeDesign(Design[Tensor]):
+    """Binary cross-entropy on the one-hot vector, plus β times the latent's KL to N(0, I)."""
+
+    modem: VaeModem
+    longer = "--epochs"
+
+    def __init__(self, task: Task, settings: VaeSettings) -> None:
+        self.task, self.settings = task, settings
+        shape = {
+            **vars(settings),
+            "k": 4 if task.k is None else task.k,
+            "n": 2 if task.n is None else task.n,
+            "coherent": task.channel.link.csi != "none",
+        }
+        modem = build_modem(VaeModem, shape, task.seed).to(task.device)
+        assert isinstance(modem, VaeModem)
+        self.modem = start_from(task.start, modem)
+        self.levels = task.levels([PUBLISHED_EBN0], [])
+        sizes = (settings.samples, settings.validation_samples)
+        self.samples = Samples.draw(task, modem.k, *(size * settings.length for size in sizes))
+        self.epochs, self.patience = settings.epochs, settings.patience
+        self.steps_per_epoch = math.ceil(settings.samples / settings.batch_size)
+
+    def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
+        messages = self.samples.training.view(-1, self.settings.length)
+        order = torch.randperm(len(messages), generator=generator, device=generator.device)
+        for places in order.split(self.settings.batch_size):
+            yield messages.index_select(0, places).flatten()
+
+    def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
+        modem = self.modem
+        counts = torch.bincount(batch, minlength=2**modem.k).float()
+        mean, log_variance = modem.latent(counts if modem.training else None)
+        sent, divergence = _lookup(mean, batch), counts.new_zeros(())
+        if log_variance is not None:
+            deviation = (log_variance / 2).exp()
+            noise = torch.empty_like(sent).normal_(generator=generator)
+            sent = torch.addcmul(sent, _lookup(deviation, batch), noise)
+            each = (mean.square() + deviation.square() - log_variance - 1).sum(1) / 2
+            divergence = counts @ each / len(batch)
+        sent = sent * (2 * sent.square().mean()).rsqrt()
+        x = torch.view_as_complex(sent.T.unflatten(1, (-1, 2)).contiguous())
+        y, csi, _ = self.transmit(x, self._rows(batch), PlainFades(), generator)
+        inputs = modem.inputs(y, csi)
+        receiver = modem.receiver(inputs if modem.training else None)
+        entropy = softmax_loss(inputs, batch, modem.tile(batch.device), *receiver)
+        return entropy + self.settings.beta * divergence
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        rate = self.settings.learning_rate
+        return torch.optim.Adam(self.modem.parameters(), rate, eps=1e-7, fused=True)
+
+    def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
+        labels = self.samples.validation
+        bits, rows = to_bits(labels, modem.k), self._rows(labels)
+        trial = bits, rows, self.transmit(modem.encode(bits), rows, PlainFades(), generator)
+        measured = measure(modem.decode, [trial], balanced=False)
+        return replace(measured, loss=float(self.loss(labels, generator)))
+
+    def message_sets(self) -> dict[str, Tensor]:
+        return vars(self.samples)
+
+    def _rows(self, labels: Tensor) -> Tensor:
+        if len(self.levels) == 1:
+            return torch.zeros_like(labels)
+        return torch.arange(len(labels), device=labels.device) % len(self.levels)
+
+
+def _lookup(table: Tensor, labels: Tensor) -> Tensor:
+    """Rows of `table` as columns, `[2n, symbols]`. This way round, the gradient is summed fast."""
+    return table.T.gather(1, labels.expand(table.shape[1], -1))

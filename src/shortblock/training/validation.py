@@ -1,0 +1,50 @@
+"""Measuring a modem on blocks that it is not trained on."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from shortblock.csi import CSI
+from shortblock.protocols import Reception
+
+# A level with no errors in sight must not drag a geometric mean to zero.
+LOSS_FLOOR = 1e-5
+
+Trial = tuple[Tensor, Tensor, Reception]
+"""Bits `[blocks, k]`, the row of each block's level, and what arrived."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    loss: float
+    """On the scale of the design's training loss, where it can be."""
+    mi: float
+    """k minus the summed cross-entropy, in bits a block, over all levels."""
+    bit_error_rates: list[float]
+
+
+def cross_entropy(llr: Tensor, bits: Tensor) -> Tensor:
+    """The binary cross-entropy of each bit, in nats."""
+    return nn.functional.softplus(llr * (1 - 2 * bits))
+
+
+def measure(
+    decode: Callable[[Tensor, CSI], Tensor], trials: Iterable[Trial], *, balanced: bool
+) -> Validation:
+    """The loss is the cross-entropy of a bit: if `balanced`, its geometric mean over the levels."""
+    parts = []
+    for bits, rows, (y, csi, weight) in trials:
+        llr = decode(y, csi)
+        wrong = weight @ ((llr > 0) != (bits > 0)).float()
+        parts.append((cross_entropy(llr, bits).mean(1) * weight, weight, rows, wrong[None]))
+    losses, weights, rows, errors = map(torch.cat, zip(*parts, strict=True))
+    loss = mean = losses.sum() / weights.sum()
+    if balanced:
+        sums, counts = (values.new_zeros(int(rows.max()) + 1) for values in (losses, weights))
+        levels = sums.index_add_(0, rows, losses) / counts.index_add_(0, rows, weights)
+        loss = levels[counts > 0].clamp_min(LOSS_FLOOR).log().mean().exp()
+    mi = errors.shape[1] * (1 - float(mean) / math.log(2))
+    return Validation(float(loss), mi, (errors.sum(0) / weights.sum()).tolist())
