@@ -1,14 +1,17 @@
 """`plot`: error rates against a swept level."""
 
+import re
 from collections.abc import Iterable
 from os import PathLike
+from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from shortblock.errors import InputError, one_of
+from shortblock.protocols import Modem
+from shortblock.report.drawing import draw_curve, draw_theory
 from shortblock.report.figures import (
     check_picture_path,
     curve_style,
@@ -16,7 +19,10 @@ from shortblock.report.figures import (
     new_axes,
     save_figure,
 )
-from shortblock.report.naming import LINK_FIELDS, describe, differing, modem_name
+from shortblock.report.history import plot_history
+from shortblock.report.legend import add_legend, figure_of, wrapped
+from shortblock.report.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
+from shortblock.report.theory_lines import theory_lines, theory_names
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.store import read_results
 
@@ -38,70 +44,140 @@ def plot(
     results: Any,
     *,
     x: str | None = None,
-    y: str = "ber",
+    y: str | None = None,
+    theory: str | Iterable[str] | None = None,
+    modems: Any = None,
     ax: Axes | None = None,
     title: str | None = None,
+    size: str | tuple[float, float] | None = None,
+    grey: bool = False,
     output: str | PathLike[str] | None = None,
 ) -> Axes:
     """Draw `results` with their 95% intervals, and return the Axes.
 
-    `results` is what `simulate` returned, a result file, or a list of those. `x` is `ebn0`,
-    `esn0`, `rsi`, `sinr` or `csi_quality`; by default, whichever is swept. `y` is `ber`, `bler`
-    or `mi`. A point with no errors is drawn as an upper bound. `output` names a PNG, SVG or PDF.
+    `results` is what `simulate` returned, a result file, or a list of those. Trained modems or
+    model files in their place draw the training history. `x` is `ebn0`, `esn0`, `rsi`, `sinr` or
+    `csi_quality`; by default, whichever is swept. `y` is `ber` (the default), `bler` or `mi`.
+    A point with no errors is drawn as an upper bound.
+
+    `theory` adds any of `closed-form`, `union`, `shannon`, `converse`, `normal`, `outage`,
+    `outage-sinr`, `capacity`, an uncoded scheme's name, or `all` that apply. One that fits no
+    curve is refused, and one that misses some gives a `TheoryWarning`. Results do not hold
+    codewords, so `union` and `shannon` need those `modems` that are not built in.
+
+    `size` is the width and height in inches, and `output` names a PNG, SVG or PDF.
     """
     if output is not None:
         check_picture_path(output)
-    y = one_of("y axis", y, _Y_AXES)
-    points = Results().merged(list(gather(results)))
+    names, inches = theory_names(theory), _inches(size)
+    if ax is not None and inches is not None:
+        raise InputError("size is for a new figure: leave out size or ax")
+    sources, given = list(_flattened(results)), [] if modems is None else list(_flattened(modems))
+    if trained := [source for source in sources if _is_model(source)]:
+        options = {"x": x, "y": y, "theory": names, "modems": given, "grey": grey}
+        _check_history(trained, sources, options)
+        if inches is not None:
+            ax = new_axes(for_file=output is not None, size=inches)
+        return plot_history(trained, ax=ax, title=title, output=output)
+    if given and not names:
+        raise InputError("modems are for the theory that needs their codewords: add --theory")
+
+    y = one_of("y axis", y or "ber", _Y_AXES)
+    points = Results().merged(list(gather(sources)))
     if not points:
         raise InputError("there are no points to plot")
-    x = (
-        _swept(points)
-        if x is None
-        else one_of("x axis", x.removesuffix("_db").replace("-", "_"), _X_AXES)
-    )
+    x = _swept(points) if x is None else _x_axis(x)
     field, label = _X_AXES[x]
-    if all(getattr(point, field) is None for point in points):
+    placed = [getattr(point, field) is not None for point in points]
+    if not any(placed):
         raise InputError(f"these results have no {x} values: choose another x axis")
-
-    ax = ax or new_axes(for_file=output is not None)
+    if x == "sinr" and not all(placed):
+        raise InputError(f"{points[placed.index(False)].modem} has no SINR: choose another x axis")
     along = _swept(points) if x == "sinr" else x
     curves, shared = _curves(points, along)
+    lines = theory_lines(names, [curve for _, curve in curves], given, x, along, y) if names else []
+
+    is_new = ax is None
+    ax = ax or new_axes(for_file=output is not None, size=inches)
     place = _placement(ax, points, field)
-    handles = [
-        _draw(ax, curve, [place(point) for point in curve], y, curve_style(index), literal(name))
-        for index, (name, curve) in enumerate(curves)
+    # Drawing on the same axes again goes on with the next styles, and keeps the legend's entries.
+    earlier = [
+        line for line in ax.get_lines() if line.get_gid() or str(line.get_label())[:1] != "_"
     ]
-    labels = [literal(name) for name, _ in curves]
+    styles = [curve_style(len(earlier) + index, grey=grey) for index in range(len(curves))]
+    handles = earlier + [
+        draw_curve(ax, curve, [place(point) for point in curve], y, style, literal(name))
+        for style, (name, curve) in zip(styles, curves, strict=True)
+    ]
     if y != "mi":
-        ax.set_yscale("log")
-        if any(point.upper_bound for point in points):
-            handles.append(Line2D([], [], color="grey", marker="v", linestyle="", fillstyle="none"))
-            labels.append("no errors: 95% upper bound")
-    ax.set(xlabel=label, ylabel=_Y_AXES[y])
-    heading = shared.replace("Eb/N0", "$E_b/N_0$").replace("Es/N0", "$E_s/N_0$")
+        ax.set_yscale("log", nonpositive="mask")
+    handles += draw_theory(ax, lines, [style["color"] for style in styles], y)
+    for index, handle in enumerate(handles):
+        handle.set_gid(handle.get_gid() or f"curve-{index}")
+    if y != "mi" and any(point.upper_bound for point in points):
+        look: dict[str, Any] = {"color": "grey", "marker": "v", "ls": "", "fillstyle": "none"}
+        handles.append(Line2D([], [], label="no errors: 95% upper bound", **look))
+    frames = y == "bler" and trial_name(points).replace("/", " or ").capitalize()
+    ax.set(xlabel=label, ylabel=f"{frames} error rate" if frames else _Y_AXES[y])
+    heading = wrapped(ax, shared).replace("Eb/N0", "$E_b/N_0$").replace("Es/N0", "$E_s/N_0$")
     ax.set_title(heading if title is None else literal(title), fontsize="small")
     ax.grid(True, which="major", linewidth=0.6, alpha=0.6)
     ax.grid(True, which="minor", linewidth=0.3, alpha=0.3)
-    below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15)}
-    crowded = len(labels) > 6 or max(map(len, labels)) > 45
-    ax.legend(handles, labels, fontsize="small", handlelength=3, **(below if crowded else {}))
+    add_legend(ax, handles, may_grow=is_new)
     if output is not None:
-        figure = ax.get_figure()
-        assert isinstance(figure, Figure)
-        save_figure(figure, output)
+        save_figure(figure_of(ax), output)
     return ax
+
+
+def _x_axis(name: str) -> str:
+    plain = name.lower().removesuffix("_db").replace("-", "_").replace("/", "")
+    return one_of("x axis", plain, _X_AXES)
+
+
+def _inches(size: str | tuple[float, float] | None) -> tuple[float, float] | None:
+    if size is None:
+        return None
+    try:
+        width, height = map(float, re.split("[xX×,]", size) if isinstance(size, str) else size)
+    except (TypeError, ValueError):
+        width = height = 0.0
+    if not (2 <= width <= 30 and 1.5 <= height <= 30):
+        raise InputError(f"size must be inches from 2x1.5 to 30x30, such as 3.5x2.8, not {size!r}")
+    return width, height
+
+
+def _flattened(source: Any) -> Iterable[Any]:
+    if not isinstance(source, list | tuple):
+        return [source]
+    return [leaf for part in source for leaf in _flattened(part)]
+
+
+def _is_model(source: Any) -> bool:
+    if isinstance(source, str | PathLike):
+        return Path(source).suffix.lower() == ".safetensors"
+    return isinstance(source, Modem)
+
+
+def _check_history(trained: list[Any], sources: list[Any], options: dict[str, Any]) -> None:
+    if len(trained) < len(sources):
+        raise InputError(
+            "give results, or models for their training history, but not both: "
+            "a model that theory needs goes after --modem"
+        )
+    for name, value in options.items():
+        if value:
+            raise InputError(f"{name} is for results, and a model draws its history: leave it out")
 
 
 def gather(source: Any) -> Iterable[Result]:
     """The points in results, result files, or lists of those."""
-    if isinstance(source, Result):
-        return [source]
-    if isinstance(source, str | PathLike):
-        return read_results(source)
-    if not isinstance(source, list | tuple):
-        raise InputError(f"cannot plot a {type(source).__name__}: pass results or result files")
-    return [point for part in source for point in gather(part)]
+    for part in _flattened(source):
+        if isinstance(part, Result):
+            yield part
+        elif isinstance(part, str | PathLike):
+            yield from read_results(part)
+        else:
+            raise InputError(f"cannot plot a {type(part).__name__}: pass results or result files")
 
 
 def _swept(points: Results) -> str:
@@ -136,6 +212,8 @@ def _curves(points: Results, along: str) -> tuple[list[tuple[str, list[Result]]]
     shared = [name for name in fields if name not in varied]
     if points[0].decision == "bit" and "decision" in shared:
         shared.remove("decision")
+    if all(point.channel == "awgn" for point in points) and "csi" in shared:
+        shared.remove("csi")
     return curves, literal(describe(points[0], shared))
 
 
@@ -149,31 +227,3 @@ def _placement(ax: Axes, points: Results, field: str) -> Any:
     ax.minorticks_off()
     ax.set_xticks([*finite, perfect], [*(f"{value:g}" for value in finite), r"$\infty$"])
     return lambda point: None if point.csi == "none" else point.csi_quality or perfect
-
-
-def _draw(
-    ax: Axes, curve: list[Result], xs: list[Any], y: str, style: dict[str, Any], label: str
-) -> Line2D:
-    def band(point: Result) -> tuple[float, float]:
-        return getattr(point, f"{y}_low", point.mi), getattr(point, f"{y}_high", point.mi)
-
-    shade: dict[str, Any] = {"color": style["color"], "alpha": 0.18, "linewidth": 0}
-    if xs[0] is None:  # the level does not apply, as RSI in half duplex
-        if not curve[0].upper_bound:
-            ax.axhspan(*band(curve[0]), **shade)
-        marker = "v" if curve[0].upper_bound and y != "mi" else ""
-        return ax.axhline(getattr(curve[0], y), label=label, **{**style, "marker": marker})
-
-    ordered = sorted(zip(xs, curve, strict=True), key=lambda pair: pair[0])
-    bounds = [(x, getattr(p, y)) for x, p in ordered if p.upper_bound and y != "mi"]
-    measured = [(x, p) for x, p in ordered if not p.upper_bound or y == "mi"]
-    places, bands = [x for x, _ in measured], [band(point) for _, point in measured]
-    (line,) = ax.plot(places, [getattr(point, y) for _, point in measured], label=label, **style)
-    lows, highs = [low for low, _ in bands], [high for _, high in bands]
-    if len(measured) == 1:
-        ax.vlines(places, lows, highs, color=style["color"])
-    else:
-        ax.fill_between(places, lows, highs, **shade)
-    if bounds:
-        ax.plot(*zip(*bounds, strict=True), "v", color=style["color"], fillstyle="none")
-    return line

@@ -16,11 +16,26 @@ from shortblock.files.atomic import check_writable, replacing
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9")
 _MARKERS = ("o", "s", "^", "D", "P", "X", "<", ">", "p")
 _DASHES = ("-", "--", "-.", (0, (1, 1)))
+_GREYS = ("#000000", "#555555", "#888888", "#333333", "#707070")
+_THEORY_DASHES = (
+    "-",
+    (0, (7, 2)),
+    (0, (1, 1.6)),
+    (0, (7, 2, 1, 2)),
+    (0, (3, 3)),
+    (0, (7, 2, 1, 2, 1, 2)),
+    (0, (14, 3)),
+    (0, (1, 4)),
+    (0, (9, 2, 3, 2)),
+    (0, (3, 1.5, 3, 6)),
+    (0, (1, 1.5, 1, 6)),
+)
 
 
-def curve_style(index: int) -> dict[str, Any]:
+def curve_style(index: int, *, grey: bool = False) -> dict[str, Any]:
     """Colour, marker and dashes of curve `index`. Each alone tells neighbours apart."""
-    colour = _COLOURS[index % len(_COLOURS)]
+    colours = _GREYS if grey else _COLOURS
+    colour = colours[index % len(colours)]
     return {
         "color": colour,
         "marker": _MARKERS[index % len(_MARKERS)],
@@ -31,14 +46,24 @@ def curve_style(index: int) -> dict[str, Any]:
     }
 
 
+def theory_style(index: int, colour: str | None = None) -> dict[str, Any]:
+    """Thin and without markers, so that theory is never taken for a measurement."""
+    return {
+        "color": colour or "#444444",
+        "linestyle": _THEORY_DASHES[index % len(_THEORY_DASHES)],
+        "linewidth": 0.9,
+        "zorder": 1.9,
+    }
+
+
 def literal(text: str) -> str:
     """A user's text, kept from being read as mathematics."""
     return text.replace("$", r"\$")
 
 
-def new_axes(*, for_file: bool) -> Axes:
+def new_axes(*, for_file: bool, size: tuple[float, float] | None = None) -> Axes:
     """Axes of a paper's size. Those not meant for a file belong to pyplot, which can show them."""
-    options: dict[str, Any] = {"figsize": (6.0, 4.2), "layout": "constrained"}
+    options: dict[str, Any] = {"figsize": size or (6.0, 4.2), "layout": "constrained"}
     if for_file:
         return Figure(**options).add_subplot()
     from matplotlib import pyplot

@@ -6,11 +6,13 @@ deviation its mean energy is d·snr.
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special, stats
 
+from shortblock.theory.relay import exponential_nodes
 from shortblock.theory.tails import Array, nodes_between
 
 
@@ -88,12 +90,14 @@ def _converse(k: int, d: int, energy: float) -> float:
     if ceiling < 1e-100:
         return 0.0
     if envelope(math.exp(best[0]), best[1], 48) < 0.999 * ceiling:
+        simplex = best + 0.3 * np.array([[0, 0], [1, 0], [0, -1]])
+        options: Any = {"initial_simplex": simplex, "maxfev": 50}
         best = optimize.minimize(
             lambda at: -envelope(math.exp(at[0]), at[1], 48) / ceiling,
             best,
             method="Nelder-Mead",
             bounds=[(span[0], top + 3), (None, 500)],
-            options={"initial_simplex": best + [[0, 0], [0.3, 0], [0, -0.3]], "maxfev": 50},
+            options=options,
         ).x
     return max(envelope(math.exp(best[0]), best[1], 400), 0.0)
 
@@ -108,6 +112,16 @@ def normal_approximation(k: int, n: int, snr: ArrayLike) -> Array:
     margin = n * np.log1p(snr) + math.log(2 * n) / 2 - k * math.log(2)
     dispersion = snr * (snr + 2) / (1 + snr) ** 2
     return np.asarray(special.ndtr(-margin / np.sqrt(n * dispersion)))
+
+
+def capacity(snr: ArrayLike, *, faded: bool = False) -> Array:
+    """Bits a complex use; if `faded`, the mean over a known Rayleigh fade.
+
+    >>> round(float(capacity(10.0, faded=True)), 3)
+    2.907
+    """
+    powers, weights = (part.numpy() for part in exponential_nodes(96)) if faded else ([1], [1])
+    return np.asarray(np.log2(1 + np.multiply.outer(snr, powers)) @ weights)
 
 
 def under_block_fading(on_awgn: Callable[[Array], Array], rate: float, snr: ArrayLike) -> Array:

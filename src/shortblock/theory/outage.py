@@ -31,8 +31,8 @@ def rayleigh_outage(k: int, n: int, snr: ArrayLike, fading: str) -> Array:
 
 
 def _summed_uses(k: int, n: int, snr: float) -> float:
-    def below(bits: Array) -> Array:
-        return -np.expm1(-(np.exp2(np.clip(bits, 0, 500)) - 1) / snr)
+    def below(bits: ArrayLike) -> Array:
+        return np.asarray(-np.expm1(-(np.exp2(np.clip(bits, 0, 500)) - 1) / snr))
 
     # Round n − 1 uses to the middles of cells. A direct convolution adds only positive terms,
     # so it is accurate however deep the tail.

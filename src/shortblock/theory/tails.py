@@ -30,4 +30,4 @@ def craig(depth: ArrayLike, *, faded: bool, angle: float = math.pi / 2) -> Array
     """
     angles, weights = nodes_between(0, angle, 128)
     exponent = np.asarray(depth, dtype=float)[..., None] / np.sin(angles) ** 2
-    return (1 / (1 + exponent) if faded else np.exp(-exponent)) @ weights / math.pi
+    return np.asarray((1 / (1 + exponent) if faded else np.exp(-exponent)) @ weights / math.pi)

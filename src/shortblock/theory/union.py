@@ -81,4 +81,4 @@ def _faded_uses(codebook: Tensor, depth: Array) -> Array:
         for gap in gaps:
             terms[1:] += terms[:-1] * gap
         sums += costs @ (terms.T @ powers).reciprocal_()
-    return sums.numpy().reshape(2, len(depth), -1) @ weights / math.pi
+    return np.asarray(sums.numpy().reshape(2, len(depth), -1) @ weights / math.pi)

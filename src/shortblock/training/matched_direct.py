@@ -1,30 +1,24 @@
 """Training the `matched` design on direct links: a search, then descent through the receiver."""
 
 import math
-from dataclasses import dataclass, replace
-from os import PathLike
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
-from shortblock.channels.base import Impairments
-from shortblock.channels.direct import Awgn
-from shortblock.channels.transmission import Level, conditions_at
-from shortblock.codebooks.power import POWER_CONSTRAINTS, energy, normalise
+from shortblock.channels.transmission import Level
+from shortblock.codebooks.power import POWER_CONSTRAINTS
 from shortblock.errors import InputError, one_of, positive_number, whole_number
-from shortblock.labels import to_index
 from shortblock.link import Link
-from shortblock.modems.table import MAX_USES, CodebookModem
-from shortblock.protocols import Fades, Modem, Reception
-from shortblock.receivers.direct import DirectReceiver
-from shortblock.runtime import keyed_generator, uniform
+from shortblock.modems.table import MAX_USES
+from shortblock.runtime import keyed_generator
 from shortblock.theory.limits import converse_bound
 from shortblock.training.design import Design, Task
-from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.training.end_to_end import Schedule
 from shortblock.training.loop import fit
 from shortblock.training.packing import Goal, Packing
+from shortblock.training.refinement import LearnedCodebook, ThroughReceiver
 from shortblock.training.starts import constructed_starts, random_starts, rotated
 from shortblock.units import estimation_error, from_db, noise_power, to_db
 
@@ -69,17 +63,41 @@ def matched_on_direct(task: Task, settings: DirectSettings) -> Design[Any]:
     if (settings.restarts or 0) * 4**k > 2**26:
         raise InputError(f"at k={k}, restarts must be at most {2**26 // 4**k}")
     task = replace(task, k=k, n=n, ebn0=task.ebn0 or _default_ebn0(k, n, link))
+    settings = _completed(settings, k, n, from_start=task.start is not None)
+    design: Design[Any]
     if settings.objective == "distance":
-        return _search(task, settings, k, n)
-    only_refine = task.start is not None and not settings.restarts
-    found = task.start if task.start and only_refine else fit(_search(task, settings, k, n))
-    schedule = Schedule(
-        settings.steps or 600,
-        settings.batch_size or (2048 if k <= 6 else 1024 if k <= 10 else 512),
-        settings.learning_rate or (0.03 if only_refine else 0.01) * 2 ** (-k / (2 * n)),
+        design = _search(task, settings, k, n)
+    else:
+        # Without restarts, a given start keeps its labels and goes straight to the receiver.
+        found = task.start
+        if found is None or settings.restarts:
+            found = fit(_search(task, settings, k, n))
+        modem = LearnedCodebook(found.codebook, settings.power, link).to(task.device)
+        schedule = Schedule(**{key: getattr(settings, key) for key in asdict(Schedule())})
+        design = ThroughReceiver(modem, task, schedule, by_bits=settings.objective == "ber")
+    design.completed = settings
+    return design
+
+
+def _completed(settings: DirectSettings, k: int, n: int, *, from_start: bool) -> DirectSettings:
+    defaults: dict[str, Any] = {"restarts": 0 if from_start else min(max(2**11 >> k, 1), 64)}
+    if settings.objective == "distance":
+        defaults |= {"steps": _search_steps(k), "learning_rate": _PACKING_RATE}
+    else:
+        # Codewords lie about 2^(−k/2n) apart. What a search found has less far to move.
+        rate = 0.03 if from_start and not settings.restarts else 0.01
+        defaults |= {
+            "steps": 600,
+            "batch_size": 2048 if k <= 6 else 1024 if k <= 10 else 512,
+            "learning_rate": round(rate * 2 ** (-k / (2 * n)), 6),
+        }
+    return replace(
+        settings, **{key: at for key, at in defaults.items() if getattr(settings, key) is None}
     )
-    modem = _LearnedCodebook(found.codebook, settings.power, link).to(task.device)
-    return _ThroughReceiver(modem, task, schedule, by_bits=settings.objective == "ber")
+
+
+def _search_steps(k: int) -> int:
+    return 2000 if k <= 8 else 1000
 
 
 def _default_ebn0(k: int, n: int, link: Link) -> list[float]:
@@ -100,7 +118,6 @@ def _search(task: Task, settings: DirectSettings, k: int, n: int) -> Packing:
     by_distance = settings.objective == "distance"
     middle = sorted(levels, key=lambda level: level.ebn0_db)[len(levels) // 2]
     noise = noise_power(middle.ebn0_db, k / n)
-    steps = 2000 if k <= 8 else 1000
     goal = Goal(
         power=settings.power,
         sharpness=2000.0 if by_distance else _error_exponent(k, n, link, middle),
@@ -108,13 +125,11 @@ def _search(task: Task, settings: DirectSettings, k: int, n: int) -> Packing:
         by_distance=by_distance,
         by_bits=settings.objective == "ber",
         keep_labels=task.start is not None and not settings.restarts,
-        steps=(settings.steps or steps) if by_distance else steps * 3 // 10,
+        steps=(settings.steps if by_distance else None) or _search_steps(k) * 3 // 10,
         learning_rate=(settings.learning_rate if by_distance else None) or _PACKING_RATE,
     )
     generator = keyed_generator("starts", task.seed)
-    restarts = settings.restarts
-    if restarts is None:
-        restarts = 0 if task.start is not None else min(max(2**11 >> k, 1), 64)
+    restarts = settings.restarts or 0
     fluid = random_starts(restarts, k, n, generator)
     if task.start is not None:
         solid = torch.view_as_real(task.start.codebook.detach().cpu())[None]
@@ -131,57 +146,3 @@ def _error_exponent(k: int, n: int, link: Link, level: Level) -> float:
         return n + 1.0
     floor = float(converse_bound(k, n, k / n * from_db(level.ebn0_db)))
     return min(max(-math.log(max(floor, 1e-9)), 3.0), 20.0)
-
-
-class _LearnedCodebook(CodebookModem):
-    """A codebook under the exact receiver, whose codewords are weights."""
-
-    def __init__(self, codebook: Tensor, power: str, link: Link) -> None:
-        super().__init__(len(codebook).bit_length() - 1, codebook.shape[1])
-        self.power, self.link = power, link
-        del self.pairs
-        self.pairs = nn.Parameter(torch.view_as_real(normalise(codebook.detach(), power)).clone())
-
-    @property
-    def codebook(self) -> Tensor:
-        return normalise(torch.view_as_complex(self.pairs), self.power)
-
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        CodebookModem.from_modem(self, None).save(path, overwrite=overwrite)
-
-
-class _ThroughReceiver(EndToEnd):
-    """Descent on the cross-entropy of the bits, or of the message, under the exact posterior."""
-
-    def __init__(self, modem: Modem, task: Task, schedule: Schedule, *, by_bits: bool) -> None:
-        super().__init__(modem, task, schedule)
-        self.by_bits = by_bits
-
-    def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
-        if self.by_bits:
-            return super().block_losses(bits, reception)
-        receiver = DirectReceiver(self.task.channel.link)
-        mass = torch.cat(list(receiver.masses(reception.y, reception.csi, self.modem.codebook)), 1)
-        return mass.sum(0).log() - mass.gather(0, to_index(bits)[None])[0].log()
-
-    def transmit(
-        self, x: Tensor, rows: Tensor, fades: Fades, generator: torch.Generator
-    ) -> Reception:
-        """On awgn, most blocks get louder noise and a weight that undoes it: few err otherwise."""
-        y, csi, weight = super().transmit(x, rows, fades, generator)
-        channel = self.task.channel
-        if type(channel) is not Awgn or channel.impairments != Impairments():
-            return Reception(y, csi, weight)
-        k, n = self.modem.k, self.modem.n
-        noise = conditions_at(self.levels, k / n, rows).noise_power
-        # The noise that is likeliest to cause an error reaches half way to a neighbour, whose
-        # squared distance is at most about 4n·2^(−k/n), and 2n between many codewords.
-        reach = n * min(2 ** (-k / n), 0.5) / noise
-        boost = (1 + reach / n).clamp_max(1 + 12 / n)
-        louder = uniform((len(x),), generator) < 0.8
-        w = (y - x).detach() * torch.where(louder, boost.sqrt(), 1.0)[:, None]
-        log_ratio = energy(w).sum(1) / noise * (1 - 1 / boost) - n * boost.log()
-        return Reception(x + w, csi, 1 / (0.2 + 0.8 * log_ratio.clamp_max(60).exp()))
-
-    def finish(self) -> Modem:
-        return CodebookModem.from_modem(self.modem, None)

@@ -16,7 +16,7 @@ def random_starts(count: int, k: int, n: int, generator: torch.Generator) -> Ten
     maps = torch.randn(count, k, 2 * n, dtype=torch.float32, generator=generator)
     blur = torch.randn(count, 2**k, 2 * n, dtype=torch.float32, generator=generator)
     amounts = torch.linspace(0.3, 1.5, count, dtype=torch.float32)[:, None, None]
-    points = (2 * label_table(k) - 1) @ maps * k**-0.5 + amounts * blur
+    points: Tensor = (2 * label_table(k) - 1) @ maps * k**-0.5 + amounts * blur
     return points.reshape(count, -1, n, 2)
 
 
