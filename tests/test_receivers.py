@@ -132,7 +132,7 @@ RECEIVERS = [
     ("qpsk+hamming:genie", sb.Link("relay", "genie", "fixed")),
     *(
         (f"qpsk+hamming:{receiver}", sb.Link("relay", csi, rule))
-        for receiver in ("loop", "nearest")
+        for receiver in ("loop", "nearest", "exact")
         for csi in ("none", "fading", "gain", "genie")
         for rule in ("variable", "fixed")
     ),
@@ -157,9 +157,11 @@ def test_llrs_are_finite_at_the_extremes(case):
 
 def test_a_block_does_not_depend_on_its_batch(case):
     modem, link = case
-    _, (y, csi, _) = receive(modem, link, 12, 0, blocks=17_000)
+    _, (y, csi, _) = receive(
+        modem, link, 12, 0, blocks=900 if modem.receiver_name == "exact" else 17_000
+    )
     whole = modem.decode(y, csi)
-    for rows in (slice(0, 1), slice(16_380, 16_390)):
+    for rows in (slice(0, 1), slice(-620, -610)):
         assert_llrs_close(modem.decode(y[rows], csi[rows]), whole[rows], tolerance=0.01)
     assert modem.decode(y[:0], csi[:0]).shape == (0, modem.k)
 

@@ -72,6 +72,9 @@ class Split(NamedTuple):
             (self.im * other.re).addcmul_(self.re, other.im, value=-1),
         )
 
+    def plus(self, other: "Split") -> "Split":
+        return Split(self.re + other.re, self.im + other.im)
+
     def minus(self, other: "Split") -> "Split":
         return Split(self.re - other.re, self.im - other.im)
 

@@ -34,6 +34,8 @@ class RelayKnowledge:
     h_rr: Split | None
     given_gain: Tensor | None
     link: Link
+    blind: bool
+    """Whether nothing is known of the hops."""
 
     @classmethod
     def of(cls, csi: CSI, link: Link) -> "RelayKnowledge":
@@ -71,7 +73,18 @@ class RelayKnowledge:
         if error is not None:
             first, second = first + error, second + error
         return cls(
-            noise, phase, hops, variance, first, second, rsi, rsi_known, h_rr, given_gain, link
+            noise,
+            phase,
+            hops,
+            variance,
+            first,
+            second,
+            rsi,
+            rsi_known,
+            h_rr,
+            given_gain,
+            link,
+            csi.h_sr is None,
         )
 
     def relay_gain(self, loop_power: Tensor) -> Tensor:

@@ -1,7 +1,5 @@
 """The `matched` receiver: the loop's likelihood, with a tiny network in place of a prior."""
 
-import math
-
 import torch
 from torch import Tensor, nn
 
@@ -10,50 +8,76 @@ from shortblock.csi import CSI
 from shortblock.receivers.likelihood import Belief, gaussian_scorer
 from shortblock.receivers.posterior import Scorer, ScoringReceiver
 
-_TINY = 1e-12
+_TINY = 1e-18
+_WIDTH = 32
 
 
-class LearnedReceiver(ScoringReceiver):
-    """Needs no noise or RSI level: a network sets the belief from summaries of each block."""
+class BeliefNetwork(nn.Module):
+    """Sets each block's `Belief` from a few summaries of it, so no noise or RSI level is needed.
 
-    name = "matched"
+    The summaries do not change with the phase of y, and the outputs scale with its size. The
+    pole's phase comes from a learned lag-one correlation, which is enough to whiten the noise;
+    what remains of the pole is integrated out for each codeword.
+    """
 
-    def __init__(self, coherent: bool, width: int = 32) -> None:
+    def __init__(self, n: int, coherent: bool) -> None:
         super().__init__()
         self.coherent = coherent
-        sizes = [8 if coherent else 6, width, width, 7]
+        sizes = [9 if coherent else 7, _WIDTH, _WIDTH, 7]
         layers = list(map(nn.Linear, sizes[:-1], sizes[1:]))
         nn.init.zeros_(layers[-1].weight)
         nn.init.zeros_(layers[-1].bias)
         self.weights = nn.ParameterList(layer.weight for layer in layers)
-        self.biases = nn.ParameterList(layer.bias for layer in layers)
+        self.biases = nn.ParameterList(layer.bias[:, None].detach() for layer in layers)
+        self.lag_weights = nn.Parameter(torch.stack([torch.ones(n), torch.zeros(n)]))
 
-    def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
-        signal = Split.of(y)
-        hops = []
+    def forward(self, y: Tensor, csi: CSI) -> tuple[Split, Belief]:
+        """`y` as `[n, blocks]`, with any known phase turned out of it, and its belief."""
+        signal, hops = Split.of(y), []
         if self.coherent:
             h_sr, h_rd = Split.of(csi.need("h_sr")), Split.of(csi.need("h_rd"))
             signal = signal.times_conjugate(h_sr.times(h_rd).polar()[1])
             hops = [h_sr.energy(), h_rd.energy()]
-        energies, d = signal.energy() + _TINY, signal.delayed()
-        total, past = energies.mean(0), d.energy().sum(0) + _TINY
-        size, phase = signal.times_conjugate(d).total().scaled(1 / past).polar()
-        scale = signal.minus(d.times(phase.scaled(size))).energy().mean(0) + _TINY
-        levels = torch.stack([scale, *hops]).add(_TINY).log() / 4 + 1
-        ratios = torch.stack([total, energies[0], energies[-1]]).div(scale).log().clamp(-6, 12) / 2
-        hidden = torch.cat([levels, ratios, 2 * size.clamp_max(3)[None] - 1, phase.re[None] * 0])
+
+        # Fit a pole by least squares. The energy that it leaves is the block's natural scale.
+        energies, d = signal.energy(), signal.delayed()
+        lags = signal.times_conjugate(d).scaled(1 / (energies[:-1].sum(0) + _TINY))
+        pole = lags.total()
+        scale = signal.minus(d.times(pole)).energy().mean(0) + _TINY
+        size = pole.polar()[0]
+        real, imaginary = (self.lag_weights @ part for part in lags)
+        phase = Split(real[0] - imaginary[1], imaginary[0] + real[1]).polar()[1]
+
+        powers = torch.stack([scale, *hops, energies.mean(0), energies[0], energies[-1]])
+        logs = (powers + _TINY).log()
+        levels = (logs[:-3] / 4 + 1).clamp(-4, 5)
+        shape = (logs[-3:] - logs[0]).clamp(-6, 12) / 2
+        hidden = torch.cat([levels, shape, torch.stack([2 * size.clamp_max(3) - 1, *phase])])
         for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            hidden = matmul(weight, hidden.relu_() if index else hidden).add_(bias[:, None])
-        out = hidden.clamp(-12, 12).exp()
-        belief = Belief(
-            noise=scale * out[0] * 0.3,
-            relay_noise=out[1] * 0.3,
-            radius=size * hidden[2].sigmoid(),
+            hidden = matmul(weight, hidden.relu_() if index else hidden).add_(bias)
+
+        # The constants are a fair belief to start from, when the outputs are still 0.
+        factors = hidden[:5].clamp(-16, 16).exp2()
+        return signal, Belief(
+            noise=0.3 * scale * factors[0],
+            relay_noise=0.3 * factors[1],
+            radius=1.3 * size.clamp_max(8) * hidden[5].sigmoid(),
             angle=torch.atan2(phase.im, phase.re),
-            pole_variance=out[3] * 0.1,
-            gain=scale.sqrt() * out[4] * (0.7 if self.coherent else 0.0),
-            gain_variance=scale * out[5] * 0.3,
+            pole_variance=0.1 * factors[2],
+            gain=(0.7 if self.coherent else 0.0) * scale.sqrt() * factors[3],
+            gain_variance=0.3 * scale * factors[4],
             phase_known=self.coherent,
-            occam=hidden[6] + 0.5 + 0 * math.pi,
+            occam=0.5 + hidden[6],
         )
+
+
+class LearnedReceiver(ScoringReceiver):
+    name = "matched"
+
+    def __init__(self, n: int, coherent: bool) -> None:
+        super().__init__()
+        self.network = BeliefNetwork(n, coherent)
+
+    def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
+        signal, belief = self.network(y, csi)
         return gaussian_scorer(signal, belief, codebook)

@@ -79,27 +79,53 @@ def _pairs(n: int, device: torch.device) -> tuple[Tensor, Tensor]:
     return pairs[0], pairs[1]
 
 
-def whiten(y: Split, belief: Belief) -> Form:
-    """The likelihood of blocks `y` `[n, blocks]` as a quadratic form in the codeword."""
+class Innovations(NamedTuple):
+    """What the Kalman filter makes of a block, in units of √N0. Fields are `[n, blocks]`.
+
+    Use t is turned by −t·angle, which makes the pole real, and with it the whole filter.
+    """
+
+    turn: Split
+    """exp(j·t·angle), which turns it back."""
+    u: Split
+    """The innovations of y − a·d."""
+    d: Split
+    """The innovations of d."""
+    precision: Tensor
+
+
+def innovations(y: Split, belief: Belief) -> Innovations:
     n, radius = y.re.shape[0], belief.radius
-    # Turning use t by −t·angle makes the pole real, and with it the whole filter.
     phase = torch.arange(n, dtype=radius.dtype, device=radius.device)[:, None] * belief.angle
     turn = Split(phase.cos(), phase.sin())
     y = y.scaled(belief.noise.rsqrt()).times_conjugate(turn)
     d = y.delayed()
     uses = torch.stack([*y.minus(d.scaled(radius)), *d], 1).unbind()
 
-    # Forward: the innovations of y − a·d and of d, and their precisions.
     diagonal = 1 + belief.relay_noise
-    precisions, feedbacks, innovations = [diagonal.reciprocal()], [], [uses[0]]
+    precisions, filtered = [diagonal.reciprocal()], [uses[0]]
     diagonal = diagonal.addcmul(radius, radius)
     for use in uses[1:]:
-        feedbacks.append(radius * precisions[-1])
-        innovations.append(use.addcmul(feedbacks[-1], innovations[-1]))
-        precisions.append(diagonal.addcmul(feedbacks[-1], radius, value=-1).reciprocal())
-    precision = torch.stack(precisions)
-    u_re, u_im, d_re, d_im = torch.stack(innovations).unbind(1)
-    u, d = Split(u_re, u_im), Split(d_re, d_im)
+        feedback = radius * precisions[-1]
+        filtered.append(use.addcmul(feedback, filtered[-1]))
+        precisions.append(diagonal.addcmul(feedback, radius, value=-1).reciprocal())
+    u_re, u_im, d_re, d_im = torch.stack(filtered).unbind(1)
+    return Innovations(turn, Split(u_re, u_im), Split(d_re, d_im), torch.stack(precisions))
+
+
+def gain_prior(belief: Belief) -> tuple[Tensor, Tensor]:
+    """μ and λ of an uncertain gain g ~ N(μ, 1/λ), in units of √N0."""
+    assert belief.gain_variance is not None
+    gain = belief.gain * belief.noise.rsqrt()
+    variance = belief.gain_variance / belief.noise * (2 if belief.phase_known else 1)
+    return gain, 1 / (variance + _GAIN_TOLERANCE * gain.square() + 1e-12)
+
+
+def whiten(y: Split, belief: Belief) -> Form:
+    """The likelihood of blocks `y` `[n, blocks]` as a quadratic form in the codeword."""
+    turn, u, d, precision = innovations(y, belief)
+    n, feedback = len(precision), belief.radius * precision
+    precisions, feedbacks = precision.unbind(), feedback.unbind()
 
     # Fit δ. The misfit comes from the residual: under an unstable loop, energies would cancel.
     weighted = d.scaled(precision)
@@ -123,7 +149,6 @@ def whiten(y: Split, belief: Belief) -> Form:
     shared = z.scaled(-share)
     entries = torch.stack(band)
     main = entries.addcmul(shared.re, z.re).addcmul_(shared.im, z.im)
-    feedback = radius * precision
     real, imaginary = [], []
     for lag in range(1, n):
         entries = entries[1:] * feedback[:-lag]
@@ -138,7 +163,6 @@ def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int 
     form = whiten(y, belief)
     ones = form.linear.new_ones(len(codebook), 1)
     linear = torch.cat([linear_features(codebook), ones], 1)
-    gain = belief.gain * belief.noise.rsqrt()
     constant = form.constant + belief.log_prior
 
     def columns(terms: Tensor, part: slice) -> Tensor:
@@ -148,6 +172,7 @@ def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int 
         return torch.unflatten(scores, 1, (-1, hypotheses)) if hypotheses > 1 else scores
 
     if belief.gain_variance is None:
+        gain = belief.gain * belief.noise.rsqrt()
         table = torch.cat([quadratic_features(codebook), linear], 1)
         parts = [-gain.square() * form.quadratic, 2 * gain * form.linear, constant[None]]
         terms = LOG2_E * torch.cat(parts)
@@ -156,8 +181,7 @@ def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int 
     # For g ~ N(μ, 1/λ) the score is |p + λμ|²/(q + λ) − λμ² − ln(1 + q/λ), the last term
     # halved when only the size of g is in doubt.
     dimensions = 0.5 if belief.phase_known else 1.0
-    variance = belief.gain_variance / belief.noise / dimensions
-    tightness = 1 / (variance + _GAIN_TOLERANCE * gain.square() + 1e-12)
+    gain, tightness = gain_prior(belief)
     quadratic = torch.cat([quadratic_features(codebook), ones], 1)
     root = math.sqrt(LOG2_E)
     numerators = torch.cat([form.linear, (tightness * gain)[None]]) * root

@@ -1,7 +1,7 @@
 """Training any modem on bitwise cross-entropy, with weighted fades and balanced levels."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import torch
@@ -15,6 +15,7 @@ from shortblock.runtime import random_bits
 from shortblock.training.design import Design, Task, cross_entropy
 
 _EPOCHS = 20
+_MAX_GRADIENT = 3.0
 _PAPER_RSI = [-60.0, -20.0, -10.0, 0.0, 10.0, 20.0]
 _DIRECT_EBN0 = {"awgn": [3.0, 5.0, 7.0], "rayleigh": [10.0, 15.0, 20.0]}
 
@@ -37,8 +38,16 @@ class EndToEnd(Design[Tensor]):
     Each level's loss is divided by its running mean, so the worst does not own the gradient.
     """
 
-    def __init__(self, modem: Modem, task: Task, schedule: Schedule) -> None:
+    def __init__(
+        self,
+        modem: Modem,
+        task: Task,
+        schedule: Schedule,
+        rate_factors: Mapping[str, float] | None = None,
+    ) -> None:
+        """`rate_factors` scale the learning rate of the parameters that they name."""
         self.modem, self.task, self.schedule = modem, task, schedule
+        self.rate_factors = rate_factors or {}
         self.levels = _training_levels(task)
         steps = int(schedule.steps)
         self.epochs = next(count for count in range(_EPOCHS, 0, -1) if steps % count == 0)
@@ -67,11 +76,28 @@ class EndToEnd(Design[Tensor]):
         return balanced.detach() + (balanced - balanced.detach()) / scale
 
     def optimiser(self) -> torch.optim.Optimizer:
-        trainable = [weights for weights in self.modem.parameters() if weights.requires_grad]
-        if not trainable:
+        by_factor: dict[float, list[Tensor]] = {}
+        for name, weights in self.modem.named_parameters():
+            if weights.requires_grad:
+                by_factor.setdefault(self.rate_factors.get(name, 1.0), []).append(weights)
+        if not by_factor:
             raise InputError(f"{self.modem.name} has no parameters to train")
-        fused = not any(weights.is_complex() for weights in trainable)
-        return torch.optim.Adam(trainable, self.schedule.learning_rate, (0.9, 0.99), fused=fused)
+        trainable = [weights for group in by_factor.values() for weights in group]
+        optimiser = torch.optim.Adam(
+            [
+                {"params": group, "lr": factor * self.schedule.learning_rate}
+                for factor, group in by_factor.items()
+            ],
+            betas=(0.9, 0.99),
+            fused=not any(weights.is_complex() for weights in trainable),
+        )
+
+        def clip(*_: object) -> None:
+            # One confident error on a heavy block would otherwise undo many steps.
+            torch.nn.utils.clip_grad_norm_(trainable, _MAX_GRADIENT, foreach=True)
+
+        optimiser.register_step_pre_hook(clip)
+        return optimiser
 
     def rate_factor(self, progress: float) -> float:
         return min(1.0, 0.1 + progress / 0.03) * (1 + math.cos(math.pi * progress)) / 2
