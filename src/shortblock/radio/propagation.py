@@ -117,8 +117,6 @@ def apply_channel(
             if on_progress is not None:
                 share = source.position / source.length if source.length else 0.0
                 on_progress(f"{symbols:,} symbols", share)
-        if source.truncated:
-            raise InputError(f"{source.name} is truncated after {source.position:,} samples")
     return Carried(
         symbols, link, level.ebn0_db if header else None, esn0_db, level.rsi_db, csi_file
     )
@@ -148,6 +146,8 @@ def _blocks(source: Recording, pending: Tensor, n: int) -> Iterator[Tensor]:
     """`pending` and the rest of `source` as chunks `[blocks, n]`, the last filled with zeros."""
     size = _CHUNK_SYMBOLS // n * n
     while len(pending):
+        if source.truncated:
+            raise InputError(f"{source.name} is truncated: copy or encode it again")
         chunk = pending[:size]
         yield _padded(chunk, 0, -len(chunk) % n).reshape(-1, n)
         pending = torch.cat([pending[size:], source.read(size)])

@@ -65,10 +65,10 @@ class Recording:
         self.name = "the input" if str(place) == "-" else str(place)
         self.position = 0
         self.length: int | None = None
-        """How many samples it should have; None for a pipe."""
+        """How many samples it has; None for a pipe."""
         self.sample_rate: float | None = None
         self.truncated = False
-        """Whether it was found to end inside a sample, or before its stated length."""
+        """Whether it ends inside a sample or short of its stated length, as far as is known."""
         kind = format_of(place)
         path = files_of(place)[0]
         file = stack.enter_context(reading(path))
@@ -78,17 +78,19 @@ class Recording:
             self._next = self._open_sigmf(Path(path))
             return
         dtype = self._open_npy(file) if kind == "npy" else _RAW
-        if kind == "raw" and not is_stream(path):
-            self.length = -(-Path(path).stat().st_size // _RAW.itemsize)
+        if not is_stream(path):
+            whole, part = divmod(Path(path).stat().st_size - file.tell(), dtype.itemsize)
+            self.truncated = part > 0 or whole < (self.length or 0)
+            self.length = whole if self.length is None else min(whole, self.length)
         self._next = lambda count: self._from_bytes(file.read(count * dtype.itemsize), dtype)
 
     def read(self, count: int) -> Tensor:
         """The next `count` samples as complex64, or as many as are left."""
         wanted = count if self.length is None else min(count, self.length - self.position)
         samples = np.array(self._next(wanted) if wanted else [], np.complex64)
-        self.truncated |= self.length is not None and len(samples) < wanted
         if not self.position and not len(samples):
-            raise InputError(f"{self.name} is empty: it holds no samples")
+            state = "truncated" if self.truncated else "empty"
+            raise InputError(f"{self.name} is {state}: it holds no samples")
         if not np.isfinite(samples.view(np.float32)).all():
             first = self.position + int(np.isfinite(samples).argmin())
             raise InputError(
@@ -138,6 +140,7 @@ class Recording:
                 f"{opened.datatype}"
             )
         self.length = opened.sample_count
+        self.truncated = data != path and data.stat().st_size % opened.get_sample_size() > 0
         self.sample_rate = opened.get_global_field("core:sample_rate")
         return lambda count: opened.read_samples(self.position, count)
 

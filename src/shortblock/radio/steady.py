@@ -66,7 +66,9 @@ class SteadyChannel:
         # What it misses is noise to the modem, whatever its cause.
         misses = energy(gains @ self._predictors - gains).mean(2)
         miss, best = misses.min(0)
-        noise = miss + energy(pilots - gains[..., None]).mean((1, 2))
+        size = pilots.shape[2]
+        early = (y[:, : len(PREAMBLE)] * PREAMBLE.conj()).unfold(1, size, size)
+        noise = miss + torch.cat([early, pilots], 1).var(2, correction=0).mean(1)
         track = (gains @ self._smoothers)[best, torch.arange(len(y))]
         gain = track[:, self._left] + track.diff()[:, self._left] * self._share
 
