@@ -97,13 +97,17 @@ def test_a_misspelt_setting_is_named():
 
 def test_validation_matches_closed_forms():
     # At Eb/N0 0 dB the exact LLR of BPSK is 4y, its BER 0.0786 and its capacity 0.7215 bits.
-    modem = sb.train(Uncoded(size=1.386), channel="awgn", ebn0=0, steps=8, learning_rate=1e-6)
+    modem = sb.train(Uncoded(size=1.386), channel="awgn", ebn0=0, steps=200, learning_rate=1e-6)
     last = modem.history[-1]
     assert last["mi"] == pytest.approx(4 * 0.7215, abs=0.09)
     assert last["ber"] == pytest.approx(0.0786, abs=0.009)
     assert last["validation_loss"] == pytest.approx(0.2785 * 0.6931, abs=0.016)
     verdict = modem.recipe["verdict"]
     assert (verdict["status"], verdict["codewords"]) == ("converged", {"all": [16, 16]})
+
+
+def test_a_short_run_is_not_called_converged(small_model):
+    assert "too short to tell" in small_model.recipe["verdict"]["findings"][0]
 
 
 def test_a_loss_that_still_falls_fails_c1():

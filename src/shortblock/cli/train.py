@@ -49,6 +49,7 @@ def train(
         str | None, option("NAME", "matched: ber, bler or distance.", "--objective")
     ] = None,
     restarts: Annotated[int | None, option("N", "matched: starts to keep the best of.")] = None,
+    memory: Annotated[int | None, option("N", "matched: bits that a trellis remembers.")] = None,
     epochs: Annotated[int | None, option("N", "autoencoder, vae: passes over the set.")] = None,
     samples: Annotated[int | None, option("N", "autoencoder, vae: the size of the set.")] = None,
     validation_samples: Annotated[

@@ -21,6 +21,7 @@ _FALLING = 0.05  # between the last two quarters of a run
 _RISEN = 0.25  # above the best quarter
 _OVERFITTED = 1.5  # validation loss over training loss
 _DECAYED = 0.25  # of the learning rate, which then flattens the loss by itself
+_FEWEST_DECAYED_STEPS = 200
 _CLOSE = 0.011  # of √n: just over the distance at which codewords count as distinct
 _ALL_PAIRS = 2**13
 _SAMPLED_SYMBOLS = 2**15
@@ -78,8 +79,9 @@ def _c1(design: Design[Any], history: list[dict[str, float]]) -> tuple[bool, str
         )
     if stopped:
         return True, f"C1 holds: stopped early, and kept the weights of epoch {kept + 1}."
-    if len(losses) < 4:
-        return False, f"C1 is not shown: it takes 4 epochs to tell. Raise {design.longer}."
+    decayed = design.rate_factor(7 / 8) < _DECAYED
+    if len(losses) < 4 or (decayed and history[-1]["step"] < _FEWEST_DECAYED_STEPS):
+        return False, f"C1 is not shown: the run is too short to tell. Raise {design.longer}."
     span = len(losses) // 4
     last, before = fmean(losses[-span:]), fmean(losses[-2 * span : -span])
     best = min(fmean(losses[at : at + span]) for at in range(len(losses) - span + 1))
@@ -91,7 +93,7 @@ def _c1(design: Design[Any], history: list[dict[str, float]]) -> tuple[bool, str
     change = f"changed by {last / before - 1:+.1%} in the last quarter of the run"
     if last < (1 - _FALLING) * before:
         return False, f"C1 fails: the validation loss {change}. Raise {design.longer}."
-    if design.rate_factor(7 / 8) < _DECAYED:
+    if decayed:
         change += f", as the learning rate decayed. Twice the {design.longer} would confirm it"
     return True, f"C1 holds: the validation loss {change}."
 
