@@ -20,7 +20,16 @@ def matmul(left: Tensor, right: Tensor) -> Tensor:
         or left.numel() * right.shape[1] < _WORTH_ONEDNN
     ):
         return left @ right
+    if not (torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)):
+        return _onednn_product(left, right)
     product: Tensor = _OneDnnProduct.apply(left, right)  # type: ignore[no-untyped-call]
+    return product
+
+
+def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
+    # oneDNN falls back to a very slow kernel for any layout but these two.
+    weight = right.T if right.T.is_contiguous() else right.contiguous().T
+    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, weight, None, "none", [], "")
     return product
 
 
@@ -28,9 +37,7 @@ class _OneDnnProduct(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, left: Tensor, right: Tensor) -> Any:
         ctx.save_for_backward(left, right)
-        # oneDNN falls back to a very slow kernel for any layout but these two.
-        weight = right.T if right.T.is_contiguous() else right.contiguous().T
-        return torch.ops.mkldnn._linear_pointwise(left, weight, None, "none", [], "")
+        return _onednn_product(left, right)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, Tensor | None]:

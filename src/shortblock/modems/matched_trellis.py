@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from shortblock.algebra import Split
+from shortblock.batching import in_runs
 from shortblock.codebooks.power import POWER_CONSTRAINTS, normalise
 from shortblock.codebooks.textbook import psk, qam
 from shortblock.codebooks.trellis import Trellis
@@ -15,7 +16,6 @@ from shortblock.errors import one_of, whole_number
 from shortblock.modems.matched import LearnedForRelay
 from shortblock.modems.table import MAX_USES
 from shortblock.receivers.learned import BeliefNetwork
-from shortblock.receivers.posterior import tiles
 from shortblock.receivers.trellis import trellis_llrs
 
 MAX_TRELLIS_BITS = 64
@@ -78,12 +78,12 @@ class TrellisModem(LearnedForRelay):
 
     def decode(self, y: Tensor, csi: Any = None) -> Tensor:
         symbols = [Split(*use.unbind(1)) for use in self.symbols()]
-        tile = (2**18 if y.is_cpu else 2**25) // max(self.trellis.branches)
-        llrs = []
-        for rows in tiles(y.shape[0], tile):
+
+        def work(rows: slice) -> Tensor:
             signal, belief = self.network(y[rows], csi[rows])
-            llrs.append(trellis_llrs(signal, belief, self.trellis, symbols))
-        return torch.cat(llrs)
+            return trellis_llrs(signal, belief, self.trellis, symbols)
+
+        return in_runs(work, y, (2**19 if y.is_cpu else 2**25) // max(self.trellis.branches))
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "memory": self.trellis.memory}

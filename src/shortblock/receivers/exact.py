@@ -1,10 +1,12 @@
 """The `exact` receiver on the relay: the coloured-noise likelihood, summed over the prior on h_rr.
 
 The prior is laid out as rings of Gaussian cells. Each cell's centre sets the Kalman filter, and
-its width is integrated in closed form, so a few dozen cells serve at any SNR.
+its width is integrated in closed form, so two dozen cells serve at any SNR.
 """
 
 import math
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,15 +18,15 @@ from shortblock.protocols import Receiver
 from shortblock.receivers.knowledge import RelayKnowledge
 from shortblock.receivers.likelihood import Belief, gaussian_scorer
 from shortblock.receivers.posterior import Scorer
-from shortblock.receivers.relay import LoopReceiver, RelayReceiver, genie_belief
+from shortblock.receivers.relay import LoopReceiver, RelayReceiver, genie_belief, mean_belief
 
 # A block whose LLRs all exceed this has too little error probability left to be worth more work.
-CERTAIN_LLR = 9.0
-_PHASES = {"known size": 12, "unknown size": 8}
-# |h_rr|²/σ_rr² is Exp(1). These are the edges of its rings.
-_RING_EDGES = (0.0, 0.12, 0.6, 1.8, math.inf)
-# Without CSI, |h_rd|² is split too: a weak block may come from either hop, with unlike noise.
-_HOP_EDGES = (0.0, 0.12, math.inf)
+CERTAIN_LLR = 7.0
+# |h_rr|²/σ_rr² is Exp(1). Where it is unknown, this cuts it into an inner and an outer ring.
+_RING_EDGE = 0.5
+# Without CSI the gain is a product of two fades, and far likelier to be tiny than one Gaussian
+# allows. So |h_rd|² is cut in two as well.
+_HOP_EDGE = 0.15
 
 
 class Rescoring(Receiver):
@@ -61,7 +63,7 @@ def exact_receiver(link: Link) -> Receiver:
 class MixtureReceiver(RelayReceiver):
     """Sums the likelihood of every codeword over the cells of the prior."""
 
-    hypotheses = 32
+    hypotheses = 24  # at most
 
     def metric(self, y: Split, known: RelayKnowledge, codebook: Tensor) -> Scorer:
         if known.h_rr is not None:
@@ -71,60 +73,49 @@ class MixtureReceiver(RelayReceiver):
         return gaussian_scorer(repeated, belief, codebook, count)
 
 
-def _cells(edges: tuple[float, ...], like: Tensor, nodes: int = 4) -> tuple[Tensor, Tensor]:
-    """Exp(1) cut at `edges` → equally likely values `[nodes, cells]` in each cell, and its mass."""
-    tails = torch.exp(-like.new_tensor(edges))
-    mass = tails[:-1] - tails[1:]
-    middles = (torch.arange(nodes, dtype=like.dtype, device=like.device)[:, None] + 0.5) / nodes
-    return -(tails[1:] + mass * middles).log(), mass
+def _halves(edge: float, like: Tensor) -> tuple[Tensor, Tensor]:
+    """Equally likely values `[4, 2]` of Exp(1) on each side of `edge`, and the sides' masses."""
+    outer = math.exp(-edge)
+    mass = like.new_tensor([1 - outer, outer])
+    middles = like.new_tensor([[0.125], [0.375], [0.625], [0.875]])
+    return -(like.new_tensor([outer, 0]) + mass * middles).log(), mass
 
 
 def _mixture(y: Split, known: RelayKnowledge) -> tuple[Belief, int]:
     """A belief for each cell of each block, and the number of cells.
 
-    Tensors here have the axes [second hop, ring, phase, block].
+    Tensors here have the axes [second hop, ring, phase, block], after one for the values within a ring.
     """
     one = known.noise.new_ones(1)
-    if known.rsi_known:
-        shares, ring_mass = one[None], one
-    else:
-        shares, ring_mass = _cells(_RING_EDGES, one)
-    phases = _PHASES["known size" if known.rsi_known else "unknown size"]
-    if not known.link.has_loop:
-        phases = 1
-    loop_power = shares[..., None, None] * known.rsi
-    alpha = known.relay_gain(loop_power)
-    radii = alpha * loop_power.sqrt()
-    radius, mean, power = radii.mean(0), alpha.mean(0), alpha.square().mean(0)
-    # A cell is as wide as its arc and as deep as its ring.
-    spread = (radius * 2 * math.pi / phases).square() / 6 + 2 * (radii - radius).square().mean(0)
-
-    second_hop, hop_mass, variance = known.second_hop, one, None
-    if not known.rsi_known and known.given_gain is None:
-        variance = (alpha - mean).square().mean(0) * known.hops.square()
+    shares, mass = (one[None], one) if known.rsi_known else _halves(_RING_EDGE, one)
+    # The less else is known, the less a finer grid of phases gains.
+    phases = 4 if known.blind else 20 if known.rsi_known else 12
+    phases = phases if known.link.has_loop else 1
+    loop_power = shares[:, None, :, None, None] * known.rsi
+    mass = mass[None]
     if known.blind:
-        values, hop_mass = _cells(_HOP_EDGES, one)
-        second_hop = values.mean(0)[:, None, None, None]
-        variance = power * second_hop
-    elif known.hops_variance is not None:
-        variance = power * known.hops_variance + (0 if variance is None else variance)
-
+        powers, hop_mass = _halves(_HOP_EDGE, one)
+        second_hop = powers.mean(0)[:, None, None, None]
+        known = replace(known, second_hop=second_hop, hops_variance=second_hop)
+        mass = hop_mass[:, None] * mass
+    belief = mean_belief(known, loop_power)
+    radii = known.relay_gain(loop_power) * loop_power.sqrt()
+    radius = radii.mean(0)
+    arc = 2 * math.pi / phases
     # The first phase is that of the block's own lag-one correlation, where a strong pole lies.
     lag = y.times_conjugate(y.delayed()).total().polar()[1]
     steps = torch.arange(phases, dtype=one.dtype, device=one.device)[:, None]
-    fields = {
-        "noise": known.noise,
-        "relay_noise": power * second_hop,
-        "radius": radius,
-        "angle": torch.atan2(lag.im, lag.re) + steps * (2 * math.pi / phases),
-        "pole_variance": spread,
-        "gain": mean * known.hops,
-        "log_prior": (hop_mass[:, None] * ring_mass).log()[..., None, None],
+    belief = replace(
+        belief,
+        radius=radius,
+        angle=torch.atan2(lag.im, lag.re) + arc * steps,
+        pole_variance=(arc * radius).square() / 12 + 1.5 * (radii - radius).square().mean(0),
+        log_prior=mass.log()[..., None, None],
+    )
+    shape = (*mass.shape, phases, y.re.shape[1])
+    cells: dict[str, Any] = {
+        name: value.expand(shape).permute(3, 0, 1, 2).flatten()
+        for name, value in vars(belief).items()
+        if isinstance(value, Tensor)
     }
-    if variance is not None:
-        fields["gain_variance"] = variance
-    shape = (len(hop_mass), len(ring_mass), phases, y.re.shape[1])
-    flat = {
-        name: value.expand(shape).permute(3, 0, 1, 2).flatten() for name, value in fields.items()
-    }
-    return Belief(**flat, phase_known=known.hops_variance is None), math.prod(shape[:3])
+    return replace(belief, **cells), mass.numel() * phases

@@ -12,6 +12,7 @@ block fading is the case a = 0.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -45,7 +46,8 @@ class Belief:
     """Whether only the size of the gain is in doubt."""
     log_prior: Tensor | float = 0.0
     occam: Tensor | None = None
-    """If given, κ/(q+λ) replaces the term −ln(q+λ), which is the slowest part of a score."""
+    """If given, κ/(q+λ) replaces the term −ln(q+λ), the slowest part of a score.
+    Scores then serve one hypothesis only."""
 
 
 class Form(NamedTuple):
@@ -55,7 +57,8 @@ class Form(NamedTuple):
     """`[2n, blocks]`: w, to meet `linear_features`."""
     quadratic: Tensor
     """`[n², blocks]`: M, to meet `quadratic_features`."""
-    constant: Tensor
+    constant: Callable[[], Tensor]
+    """Computed on demand: it matters only between hypotheses."""
 
 
 def linear_features(codebook: Tensor) -> Tensor:
@@ -127,14 +130,17 @@ def whiten(y: Split, belief: Belief) -> Form:
     n, feedback = len(precision), belief.radius * precision
     precisions, feedbacks = precision.unbind(), feedback.unbind()
 
-    # Fit δ. The misfit comes from the residual: under an unstable loop, energies would cancel.
+    # Fit δ.
     weighted = d.scaled(precision)
     evidence = 1 + belief.pole_variance * (d.energy() * precision).sum(0)
     share = belief.pole_variance / evidence
     overlap = u.times_conjugate(weighted).total()
     residual = u.minus(d.times(overlap.scaled(share)))
-    misfit = (residual.energy() * precision).sum(0) + overlap.energy() * share / evidence
-    volume = (precision / belief.noise).log().sum(0) - evidence.log()
+
+    def constant() -> Tensor:
+        # The misfit comes from the residual: under an unstable loop, energies would cancel.
+        misfit = (residual.energy() * precision).sum(0) + overlap.energy() * share / evidence
+        return (precision / belief.noise).log().sum(0) - evidence.log() - misfit
 
     # Backward: M·residual, M·d, and the diagonal of M.
     uses = torch.stack([*residual.scaled(precision), *weighted], 1).unbind()
@@ -155,17 +161,18 @@ def whiten(y: Split, belief: Belief) -> Form:
         cross = shared.at(slice(lag, None)).times_conjugate(z.at(slice(-lag)))
         real.append(cross.re.addcmul_(entries, turn.re[lag]))
         imaginary.append(cross.im.addcmul_(entries, turn.im[lag]))
-    return Form(torch.cat(w), torch.cat([main, *real, *imaginary]), volume - misfit)
+    return Form(torch.cat(w), torch.cat([main, *real, *imaginary]), constant)
 
 
 def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int = 1) -> Scorer:
     """Score `codebook` under `belief`. Each run of `hypotheses` columns of `y` is one block."""
-    form = whiten(y, belief)
+    form, n = whiten(y, belief), codebook.shape[1]
     ones = form.linear.new_ones(len(codebook), 1)
     linear = torch.cat([linear_features(codebook), ones], 1)
-    constant = form.constant + belief.log_prior
 
     def columns(terms: Tensor, part: slice) -> Tensor:
+        if hypotheses == 1:
+            return terms[..., part]
         return torch.unflatten(terms, -1, (-1, hypotheses))[..., part, :].flatten(-2)
 
     def shaped(scores: Tensor) -> Tensor:
@@ -174,44 +181,46 @@ def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int 
     if belief.gain_variance is None:
         gain = belief.gain * belief.noise.rsqrt()
         table = torch.cat([quadratic_features(codebook), linear], 1)
-        parts = [-gain.square() * form.quadratic, 2 * gain * form.linear, constant[None]]
-        terms = LOG2_E * torch.cat(parts)
+        offset = (form.constant() + belief.log_prior)[None]
+        terms = LOG2_E * torch.cat(
+            [-gain.square() * form.quadratic, 2 * gain * form.linear, offset]
+        )
         return lambda part: shaped(matmul(table, columns(terms, part)))
 
     # For g ~ N(μ, 1/λ) the score is |p + λμ|²/(q + λ) − λμ² − ln(1 + q/λ), the last term
     # halved when only the size of g is in doubt.
-    dimensions = 0.5 if belief.phase_known else 1.0
     gain, tightness = gain_prior(belief)
-    quadratic = torch.cat([quadratic_features(codebook), ones], 1)
-    root = math.sqrt(LOG2_E)
-    numerators = torch.cat([form.linear, (tightness * gain)[None]]) * root
-    # q ≥ 0, but rounding can take it below by this much.
-    floor = 1e-6 * form.quadratic[0].abs().detach() * codebook.shape[1]
-    denominators = torch.cat([form.quadratic, (tightness + floor)[None]])
-    constant = LOG2_E * (constant - tightness * gain.square() + dimensions * tightness.log())
-    occam = (
-        None
-        if belief.occam is None
-        else LOG2_E * belief.occam * (tightness + form.quadratic[: codebook.shape[1]].sum(0))
-    )
+    numerators = torch.cat([form.linear, (tightness * gain)[None]]).mul_(math.sqrt(LOG2_E))
     turned = linear_features(torch.view_as_complex(_quarter_turn(codebook)))
+    quadratic = torch.cat([quadratic_features(codebook), ones], 1)
+    floor = 1e-6 * n * form.quadratic[0].abs().detach()  # rounding can take q this far below 0
+    denominators = torch.cat([form.quadratic, (tightness + floor)[None]])
 
-    def score(part: slice) -> Tensor:
+    def ratio(part: slice, extra: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """|p + λμ|² + `extra`, and q + λ."""
         numerator = columns(numerators, part)
-        fit = matmul(linear, numerator)
+        p = matmul(linear, numerator)
         if belief.phase_known:
-            fit = fit.relu_()  # the size of a gain is not negative
-        fit = fit * fit if occam is None else torch.addcmul(columns(occam, part), fit, fit)
+            p = p.relu_()  # the size of a gain is not negative
+        spare = None if p.requires_grad or torch.compiler.is_exporting() else p
+        fit = torch.mul(p, p, out=spare) if extra is None else torch.addcmul(extra, p, p, out=spare)
         if not belief.phase_known:
             quadrature = matmul(turned, numerator[:-1])
             fit.addcmul_(quadrature, quadrature)
-        denominator = matmul(quadratic, columns(denominators, part))
-        if occam is not None and hypotheses == 1:
-            return fit.div_(denominator)
+        return fit, matmul(quadratic, columns(denominators, part))
+
+    if belief.occam is not None:
+        occam = LOG2_E * belief.occam * (tightness + form.quadratic[:n].sum(0))
+        return lambda part: Tensor.div_(*ratio(part, occam[part]))
+
+    dimensions = 0.5 if belief.phase_known else 1.0
+    prior = belief.log_prior - tightness * gain.square() + dimensions * tightness.log()
+    constant = LOG2_E * (form.constant() + prior)
+
+    def score(part: slice) -> Tensor:
+        fit, denominator = ratio(part)
         scores = torch.addcdiv(columns(constant, part), fit, denominator)
-        return shaped(
-            scores.sub_(denominator.log2(), alpha=dimensions) if occam is None else scores
-        )
+        return shaped(scores.sub_(denominator.log2(), alpha=dimensions))
 
     return score
 

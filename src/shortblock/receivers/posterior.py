@@ -1,12 +1,14 @@
 """From the scores of every codeword to LLRs, a cache-sized tile of blocks at a time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from shortblock.algebra import matmul
+from shortblock.batching import in_runs
+from shortblock.batching import tiles as tiles
 from shortblock.csi import CSI
 from shortblock.labels import bits_of_table, label_table, to_bits
 from shortblock.protocols import Receiver
@@ -17,6 +19,7 @@ MIN_NOISE = 1e-14
 # with their sign intact, and nothing becomes a slow subnormal number.
 _LOG2_FLOOR = -100.0
 
+Reduction = Callable[[Tensor], Tensor]
 Scorer = Callable[[slice], Tensor]
 """Some of a batch's blocks → log2-likelihoods `[codewords, blocks, hypotheses]`, or without
 the last axis. The caller may overwrite them. Base 2, because exp2 is the fast exponential."""
@@ -34,30 +37,31 @@ class ScoringReceiver(Receiver):
 
     def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
         sides = label_sides(len(codebook), y.device)
-        sums = [matmul(sides, mass) for mass in self.masses(y, csi, codebook)]
-        return llrs_of(torch.cat(sums, 1))
+        return self._reduced(y, csi, codebook, lambda mass: matmul(sides, mass), llrs_of)
+
+    def masses(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
+        """The unnormalised posterior, `[blocks, codewords]`."""
+        return self._reduced(y, csi, codebook, lambda mass: mass, torch.t)
 
     def decide(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
-        best = torch.cat([mass.max(0).indices for mass in self.masses(y, csi, codebook)])
+        best = self._reduced(y, csi, codebook, lambda mass: mass.max(0).indices, torch.t)
         return to_bits(best, bits_of_table(len(codebook))) > 0
 
-    def masses(self, y: Tensor, csi: CSI, codebook: Tensor) -> Iterator[Tensor]:
-        """The unnormalised posterior `[codewords, blocks]` of each tile in turn."""
+    def _reduced(
+        self, y: Tensor, csi: CSI, codebook: Tensor, per_tile: Reduction, per_run: Reduction
+    ) -> Tensor:
+        """Apply `per_tile` to each tile's posterior, and `per_run` to a run of its results."""
         # Work for each block is done on long runs, where the cost of a torch call is small;
-        # work for each codeword on short ones, which stay in cache.
-        run, elements = (2**14, 2**19) if y.is_cpu else (2**20, 2**26)
+        # work for each codeword on short tiles, which stay in cache.
+        run, elements = (2**15, 2**19) if y.is_cpu else (2**20, 2**26)
         tile = max(max(elements // len(codebook), 64) // self.hypotheses, 1)
-        for rows in tiles(y.shape[0], max(run // self.hypotheses, tile)):
+
+        def work(rows: slice) -> Tensor:
             scorer = self.scorer(y[rows], csi[rows], codebook)
-            for part in tiles(y[rows].shape[0], tile):
-                yield mass_of(scorer(part))
+            parts = [per_tile(mass_of(scorer(part))) for part in tiles(y[rows].shape[0], tile)]
+            return per_run(torch.cat(parts, -1))
 
-
-def tiles(count: int, size: int) -> list[slice]:
-    """Slices of at most `size` that cover `count` rows. An exported graph takes them at once."""
-    if torch.compiler.is_exporting() or count <= size:
-        return [slice(None)]
-    return [slice(start, start + size) for start in range(0, count, size)]
+        return in_runs(work, y, min(run // self.hypotheses, 32 * tile))
 
 
 def mass_of(scores: Tensor) -> Tensor:

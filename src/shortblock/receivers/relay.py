@@ -73,9 +73,12 @@ class GenieReceiver(RelayReceiver):
         return gaussian_scorer(y, genie_belief(known), codebook)
 
 
-def mean_belief(known: RelayKnowledge) -> Belief:
-    """The Gaussian with the moments of the pole and the gain, the pole's phase being unknown."""
-    loop_power = known.loop_powers()
+def mean_belief(known: RelayKnowledge, loop_power: Tensor | None = None) -> Belief:
+    """The Gaussian with the moments of the pole and the gain, the pole's phase being unknown.
+
+    `loop_power` has equally likely values of |h_rr|² along its first axis; by default, all.
+    """
+    loop_power = known.loop_powers() if loop_power is None else loop_power
     alpha = known.relay_gain(loop_power)
     mean, power = alpha.mean(0), alpha.square().mean(0)
     variance = None

@@ -1,0 +1,33 @@
+import threading
+
+import pytest
+import torch
+
+from shortblock.batching import in_runs
+
+
+@pytest.fixture
+def two_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(2)
+    yield
+    torch.set_num_threads(before)
+
+
+def test_runs_go_to_single_thread_workers_and_leave_the_caller_alone(two_threads):
+    batch, seen = torch.arange(1000.0).requires_grad_(), []
+
+    def work(rows):
+        seen.append((torch.get_num_threads(), len(batch[rows])))
+        return batch[rows].square()
+
+    in_runs(work, batch, 300).sum().backward()
+    assert seen == [(1, 250)] * 4
+    assert torch.equal(batch.grad, 2 * batch)
+    with torch.no_grad():
+        assert not in_runs(work, batch, 300).requires_grad
+
+    later = threading.Thread(target=lambda: seen.append(torch.get_num_threads()))
+    later.start()
+    later.join()
+    assert torch.get_num_threads() == seen[-1] == 2
