@@ -23,6 +23,7 @@ DISTINCT_SHARE = 0.01
 
 # On a lattice many distances equal a radius, and tables are printed to four digits or so.
 _RADIUS_TOLERANCE = 1e-3
+_CANCELLING = 1e-5  # below this, even a float64 product loses a distance's digits
 _TILE = 512
 _COUNT_UNIT = 2**14  # above the summed Hamming distances of a tile's row; sums stay below 2**24
 
@@ -116,11 +117,15 @@ def _settle_close(
     if len(close) < 2:
         return nearest, []
     points = real_rows(codebook[close]).numpy(force=True)
-    # A tree over many equal points takes quadratic time.
-    places, place_of, copies = np.unique(points, axis=0, return_inverse=True, return_counts=True)
-    gaps = KDTree(places).query(places, k=2)[0][:, 1]
-    nearest = nearest.copy()
-    nearest[close] = np.where(copies > 1, 0.0, gaps)[place_of]
+    tiny = nearest[close] < _CANCELLING
+    if tiny.sum() > 1:
+        # A tree takes quadratic time over equal points, or to search a collapsed cloud exactly.
+        places, place_of, copies = np.unique(
+            points[tiny], axis=0, return_inverse=True, return_counts=True
+        )
+        gaps = np.asarray(KDTree(places).query(places, k=2, eps=2)[0])[:, 1]
+        nearest = nearest.copy()
+        nearest[close[tiny]] = np.where(copies > 1, 0.0, gaps)[place_of]
 
     # Nearness is not transitive, so a group is what lies near its first row: a chain of near
     # neighbours, such as a very dense grid, does not count as one codeword.

@@ -20,7 +20,7 @@ def label_numbers(columns: Array) -> Array | None:
     digits = values.astype(np.int64)
     if width == 1:
         if digits.max() <= rows:
-            return digits[:, 0] - (digits.min() > 0 and digits.max() == rows)
+            return np.array(digits[:, 0] - (digits.min() > 0 and digits.max() == rows))
         # 0110 was read as the number 110, which also forgives a spreadsheet its lost zeros.
         digits = digits // 10 ** np.arange(k - 1, -1, -1)
         digits[:, 1:] %= 10

@@ -1,0 +1,1 @@
+"""A modem in the formats of other tools."""

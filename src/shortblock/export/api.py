@@ -1,0 +1,57 @@
+"""`export_modem`: a modem as a codebook table, a GNU Radio table or ONNX graphs."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from shortblock.errors import InputError, one_of
+from shortblock.export.tables import WRITERS
+from shortblock.files.atomic import check_writable, replacing
+from shortblock.link import Link
+from shortblock.modems.checks import evaluating
+from shortblock.modems.loading import load
+
+
+def export_modem(
+    modem: Any,
+    output: str | PathLike[str],
+    *,
+    channel: str | None = None,
+    csi: str | None = None,
+    relay_gain: str | None = None,
+    duplex: str | None = None,
+    fading: str | None = None,
+    imperfect_csi: bool = False,
+    labels: str | PathLike[str] | None = None,
+    layout: str | None = None,
+    overwrite: bool = False,
+) -> dict[Path, str]:
+    """Write `modem`, which is anything that `load` takes. Return each file and what it holds.
+
+    The suffix of `output` picks the format: .mat, .npz or .csv for the codebook and its labels,
+    .py for GNU Radio's table, and .onnx for NAME.encoder.onnx and NAME.receiver.onnx. The link
+    options and `imperfect_csi` say which link that receiver is for.
+    """
+    path = Path(output)
+    suffix = one_of(f"export format of {path}", path.suffix or "no suffix", [*WRITERS, ".onnx"])
+    asked = Link(channel, csi, relay_gain, duplex, fading)
+    if suffix == ".onnx":
+        from shortblock.export.onnx_graphs import write_graphs
+
+        paths = [path.with_suffix(f".{part}.onnx") for part in ("encoder", "receiver")]
+        encoder, receiver = (check_writable(each, overwrite=overwrite) for each in paths)
+        loaded = load(modem, labels=labels, layout=layout)
+        link = asked.resolve(loaded.link, coherent=loaded.coherent)
+        return write_graphs(loaded.for_link(link), link, imperfect_csi, encoder, receiver)
+
+    if asked != Link() or imperfect_csi:
+        raise InputError(f"{path} holds no receiver: drop the link options, or export to .onnx")
+    check_writable(path, overwrite=overwrite)
+    loaded = load(modem, labels=labels, layout=layout)
+    with evaluating(loaded):
+        codebook = loaded.codebook.to(torch.complex64).contiguous().numpy(force=True)
+    with replacing(path, overwrite=overwrite) as draft:
+        WRITERS[suffix](draft, codebook)
+    return {path: f"{len(codebook):,} codewords, k={loaded.k}, n={loaded.n}"}
