@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from matplotlib.image import imread
 
 import shortblock as sb
 
@@ -50,3 +53,37 @@ def test_formats_and_literal_names(tmp_path, kind, start):
     ax = sb.plot(sb.simulate(modem, ebn0=[0, 1]), output=tmp_path / f"a.{kind}")
     assert (tmp_path / f"a.{kind}").read_bytes().startswith(start)
     assert len(legend(ax)) == 1
+
+
+def test_drawing_twice_keeps_the_legend_and_changes_style(results):
+    ax = sb.plot(results[2:4], ax=sb.plot(results[:2], ax=Figure().add_subplot()))
+    first, second = ax.get_lines()
+    assert first.get_marker() != second.get_marker()
+    assert legend(ax) == ["qpsk+hamming:hard", "dqpsk+hamming:hard"]
+
+
+def test_a_crowded_legend_goes_below_and_grey_has_no_colour(results, tmp_path):
+    many = [
+        replace(point, modem=f"code {index}", point=f"{point.point}{index}")
+        for index in range(12)
+        for point in results[:2]
+    ]
+    ax = sb.plot(many, grey=True, size="3.5x2.8", output=tmp_path / "a.png")
+    ax.figure.draw_without_rendering()
+    assert ax.get_legend().get_window_extent().y1 < ax.xaxis.label.get_window_extent().y0
+    assert len({(line.get_marker(), line.get_color()) for line in ax.get_lines()}) == 12
+    pixels = imread(tmp_path / "a.png")
+    assert np.ptp(pixels[..., :3], axis=-1).max() == 0
+    assert pixels.shape[1] == pytest.approx(3.5 * 200, rel=0.05)
+
+
+def test_a_model_plots_its_history(cli, refused, tmp_path):
+    modem = sb.train(channel="awgn", k=2, n=1, objective="distance", steps=8, restarts=1)
+    ax = sb.plot(modem, ax=Figure().add_subplot())
+    assert ax.get_xlabel() == "Epoch"
+    modem.save("m.safetensors")
+    assert cli("plot m.safetensors -o h.svg").status == 0
+    assert "Epoch" in (tmp_path / "h.svg").read_text()
+    assert "--modem" in refused("plot r.csv m.safetensors -o h.png")
+    assert "theory is for results" in refused("plot m.safetensors -o h.png --theory all")
+    assert "3.5x2.8" in refused("plot m.safetensors -o h.png --size big")

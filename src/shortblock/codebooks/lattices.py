@@ -35,7 +35,7 @@ def near_origin(basis: Tensor, count: int) -> Tensor:
 def ball_cut(basis: Tensor, k: int, generator: torch.Generator) -> Tensor:
     """The 2**k lattice points of least energy about their mean that a search of centres finds."""
     points = near_origin(basis, 4 * 2**k + 256)
-    tries = max(2**15 >> max(k, 7), 8)
+    tries = max(min(2**26 >> 2 * k, 1024), 8)
     centres = torch.randn(tries, len(basis), dtype=points.dtype, generator=generator) / 3
     for _ in range(12):
         cuts = points[torch.cdist(centres, points).topk(2**k, largest=False).indices]

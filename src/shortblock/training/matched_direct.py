@@ -63,7 +63,7 @@ def matched_on_direct(task: Task, settings: DirectSettings) -> Design[Any]:
     if (settings.restarts or 0) * 4**k > 2**26:
         raise InputError(f"at k={k}, restarts must be at most {2**26 // 4**k}")
     task = replace(task, k=k, n=n, ebn0=task.ebn0 or _default_ebn0(k, n, link))
-    settings = _completed(settings, k, n, from_start=task.start is not None)
+    settings = _completed(settings, k, n, link, from_start=task.start is not None)
     design: Design[Any]
     if settings.objective == "distance":
         design = _search(task, settings, k, n)
@@ -79,13 +79,17 @@ def matched_on_direct(task: Task, settings: DirectSettings) -> Design[Any]:
     return design
 
 
-def _completed(settings: DirectSettings, k: int, n: int, *, from_start: bool) -> DirectSettings:
+def _completed(
+    settings: DirectSettings, k: int, n: int, link: Link, *, from_start: bool
+) -> DirectSettings:
     defaults: dict[str, Any] = {"restarts": 0 if from_start else min(max(2**11 >> k, 1), 64)}
     if settings.objective == "distance":
         defaults |= {"steps": _search_steps(k), "learning_rate": _PACKING_RATE}
     else:
-        # Codewords lie about 2^(−k/2n) apart. What a search found has less far to move.
+        # Codewords lie about 2^(−k/2n) apart. What a search found has less far to move, above all
+        # where pairs rule. The more codewords share a batch, the noisier each one's gradient.
         rate = 0.03 if from_start and not settings.restarts else 0.01
+        rate *= min(2 ** (((4 if _pairs_rule(link) else 8) - k) / 2), 1)
         defaults |= {
             "steps": 600,
             "batch_size": 2048 if k <= 6 else 1024 if k <= 10 else 512,
@@ -103,14 +107,16 @@ def _search_steps(k: int) -> int:
 def _default_ebn0(k: int, n: int, link: Link) -> list[float]:
     """Where codes of this size are used: about a BLER of 1e-2 to 1e-4."""
     rate = k / n
-    capacity = to_db((2**rate - 1) / rate)
-    if link.channel == "rayleigh":
-        diverse = link.fading == "use" and link.csi != "none"
-        step = max(10 / n, 2.5) if diverse else 5.0
-        return [round(capacity + 3 + step * decades, 1) for decades in (2, 3, 4)]
-    levels = capacity + np.arange(2, 13.0, 2)
+    levels = to_db((2**rate - 1) / rate) + np.arange(2, 13.0, 2)
     decades = -np.log10(converse_bound(k, n, rate * 10 ** (levels / 10)).clip(1e-30))
-    return [round(float(np.interp(wanted, decades, levels)), 1) for wanted in (2, 3, 4)]
+    # What fading costs for each decade, in dB: less, the more fades a block sees.
+    penalty = 0.0 if link.channel == "awgn" else min(8 / n, 5) if _pairs_rule(link) else 5
+    return [round(float(np.interp(at, decades, levels)) + penalty * at, 1) for at in (2, 3, 4)]
+
+
+def _pairs_rule(link: Link) -> bool:
+    """Whether a few near pairs make most errors. Under one deep fade, all pairs do at once."""
+    return link.channel == "awgn" or (link.fading == "use" and link.csi != "none")
 
 
 def _search(task: Task, settings: DirectSettings, k: int, n: int) -> Packing:

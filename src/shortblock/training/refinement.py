@@ -16,10 +16,12 @@ from shortblock.link import Link
 from shortblock.modems.table import CodebookModem
 from shortblock.protocols import Fades, Modem, Reception
 from shortblock.receivers.direct import DirectReceiver
-from shortblock.runtime import random_bits, uniform
+from shortblock.runtime import keyed_generator, random_bits, uniform
 from shortblock.training.design import Task
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.validation import LOSS_FLOOR, Validation
+
+_FINAL_BATCHES = 16
 
 
 class LearnedCodebook(CodebookModem):
@@ -45,12 +47,13 @@ class ThroughReceiver(EndToEnd):
     def __init__(self, modem: Modem, task: Task, schedule: Schedule, *, by_bits: bool) -> None:
         super().__init__(modem, task, schedule)
         self.by_bits = by_bits
+        self.start = torch.view_as_real(modem.codebook).detach().clone()
 
     def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
         if self.by_bits:
             return super().block_losses(bits, reception)
         receiver = DirectReceiver(self.task.channel.link)
-        mass = torch.cat(list(receiver.masses(reception.y, reception.csi, self.modem.codebook)), 1)
+        mass = receiver.masses(reception.y, reception.csi, self.modem.codebook).T
         return mass.sum(0).log() - mass.gather(0, to_index(bits)[None])[0].log()
 
     def transmit(
@@ -83,5 +86,17 @@ class ThroughReceiver(EndToEnd):
         losses = (self.block_losses(bits, reception) * reception.weight).reshape(-1, count).mean(0)
         return replace(measured, loss=float(losses.clamp_min(LOSS_FLOOR).log().mean().exp()))
 
+    @torch.no_grad()
     def finish(self) -> Modem:
+        """The better of the result and the start: noisy steps can spoil a near-perfect code."""
+        weights = self.modem.get_parameter("pairs")
+        reached, reached_loss = weights.clone(), self._final_loss()
+        weights.copy_(self.start)
+        if reached_loss <= self._final_loss():
+            weights.copy_(reached)
         return CodebookModem.from_modem(self.modem, None)
+
+    def _final_loss(self) -> float:
+        """On the same blocks at each call, so that the noise cancels in a comparison."""
+        generator = keyed_generator("final", self.task.seed, device=self.task.device)
+        return sum(self.validate(self.modem, generator).loss for _ in range(_FINAL_BATCHES))

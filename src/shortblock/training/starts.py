@@ -17,7 +17,7 @@ def random_starts(count: int, k: int, n: int, generator: torch.Generator) -> Ten
     blur = torch.randn(count, 2**k, 2 * n, dtype=torch.float32, generator=generator)
     amounts = torch.linspace(0.3, 1.5, count, dtype=torch.float32)[:, None, None]
     points: Tensor = (2 * label_table(k) - 1) @ maps * k**-0.5 + amounts * blur
-    return points.reshape(count, -1, n, 2)
+    return points.reshape(count, 2**k, n, 2)
 
 
 def constructed_starts(k: int, n: int, power: str, generator: torch.Generator) -> Tensor:
