@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from shortblock.errors import RunError, positive_number, whole_number
 from shortblock.simulation.counts import Run
 from shortblock.simulation.point import Point
-from shortblock.simulation.results import Result
+from shortblock.simulation.results import Result, Setting
 
 # With fewer errors, an interval can look narrow only because no heavy one has come up yet.
 MIN_EFFECTIVE_ERRORS = 50
@@ -39,9 +39,14 @@ class Limits:
             least = max((point.chunk_trials(0) for point in points), default=1)
             whole_number("max_blocks", self.max_blocks, least, 10**15)
 
+    def resolved(self, setting: Setting) -> tuple[float, int]:
+        """The precision and the most blocks, with the defaults that suit `setting`."""
+        if setting.outer:
+            return self.precision or FRAME_PRECISION, self.max_blocks or MAX_FRAME_BITS // setting.k
+        return self.precision or BLOCK_PRECISION, self.max_blocks or MAX_BLOCKS
+
     def reason_to_stop(self, result: Result, next_chunk: int, seconds: float) -> str | None:
-        precision = self.precision or (FRAME_PRECISION if result.outer else BLOCK_PRECISION)
-        most = self.max_blocks or (MAX_FRAME_BITS // result.k if result.outer else MAX_BLOCKS)
+        precision, most = self.resolved(result)
         if result.precision <= precision and result.effective_errors >= MIN_EFFECTIVE_ERRORS:
             return "precision"
         if result.blocks + next_chunk > most:

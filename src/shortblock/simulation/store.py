@@ -4,7 +4,10 @@ import csv
 import io
 import json
 import re
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -61,18 +64,64 @@ def add_results(path: str | PathLike[str], results: list[Result]) -> None:
             draft.write_text(text, encoding="utf-8", newline="")
 
 
+def merge(files: Iterable[str | PathLike[str]], output: str | PathLike[str]) -> Results:
+    """Add the points of `files` to `output`, and return all that it then holds.
+
+    Samples of one point and one seed overlap, and count once. Those of different seeds add up.
+    """
+    check_output(output)
+    add_results(output, [result for file in files for result in read_results(file)])
+    return read_results(output)
+
+
+class Recorder:
+    """Adds results to a file as they come, and the last of them on leaving its `with` block.
+
+    A finished point is saved at once, unless saving would take over a tenth of the time. A point
+    under way is saved every ten seconds.
+    """
+
+    def __init__(self, path: str | PathLike[str] | None) -> None:
+        self.path = path
+        self.unsaved: dict[str, Result] = {}
+        self.next_save = 0.0
+
+    def __enter__(self) -> "Recorder":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.save()
+
+    def add(self, result: Result) -> None:
+        self.unsaved[result.point] = result
+
+    def save_if_due(self) -> None:
+        finished = any(result.stop != "interrupted" for result in self.unsaved.values())
+        if (started := time.monotonic()) >= self.next_save + (0 if finished else 10):
+            self.save()
+            self.next_save = started + 10 * (time.monotonic() - started)
+
+    def save(self) -> None:
+        if self.path and self.unsaved:
+            add_results(self.path, list(self.unsaved.values()))
+        self.unsaved.clear()
+
+
 def to_json(results: Results) -> str:
     return json.dumps(results.rows(), indent=1) + "\n"
 
 
 def to_csv(results: Results) -> str:
+    return csv_text([COLUMNS, *map(attrgetter(*COLUMNS), results)])
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """Rows as CSV, in which a spreadsheet takes no text for a formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(COLUMNS)
-    for row in results.rows():
+    for row in rows:
         writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
-            for cell in row.values()
+            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in row
         )
     return text.getvalue()
 

@@ -1,10 +1,9 @@
 """`simulate`: measure modems over a sweep, adding to what is stored."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,7 +16,7 @@ from shortblock.simulation.engine import Limits, measure
 from shortblock.simulation.plan import bind, load_all, plan_points
 from shortblock.simulation.point import Curve, Point
 from shortblock.simulation.results import Result, Results
-from shortblock.simulation.store import add_results, check_output
+from shortblock.simulation.store import Recorder, check_output
 from shortblock.sweeps import Sweep
 
 
@@ -28,6 +27,14 @@ class Progress:
     result: Result
     index: int
     points: int
+
+
+class Plan(NamedTuple):
+    """What a call of `simulate` measures, once all its arguments are checked."""
+
+    points: list[Point]
+    limits: Limits
+    seed: int
 
 
 class Interrupted(KeyboardInterrupt):
@@ -64,6 +71,7 @@ def simulate(
     device: str | torch.device = "auto",
     output: str | PathLike[str] | None = None,
     on_progress: Callable[[Progress], object] | None = None,
+    executor: Callable[[Plan], Results] | None = None,
 ) -> Results:
     """Error rates with 95% intervals, for one modem or several, at every point of the sweeps.
 
@@ -73,7 +81,7 @@ def simulate(
     signs, best for BER) or `codeword` (the most likely one, best for BLER). `weighted` draws deep
     fades more often, without bias, where that helps. An `output` file (.csv or .json) is added
     to, and its samples are reused. `labels` and `layout` apply to the codebook files among the
-    modems.
+    modems. An `executor` is handed the `Plan`, to measure it in place of this process.
 
     `outer="ldpc"` puts the 5G code of `outer_k` information bits and `outer_n` coded bits, 3,872
     and 11,616 by default, round every modem. A result's block is then a frame. `precision` is 0.05
@@ -96,7 +104,22 @@ def simulate(
         raise InputError("an outer code decides bit by bit: leave out --decision codeword")
     curves = [Curve(modem, carrier, decision, weighted) for modem, carrier in pairs]
     points = plan_points(curves, ebn0, esn0, rsi, csi_quality)
+    limits.check(points)
+    if executor is not None:
+        return executor(Plan(points, limits, seed))
     return run_points(points, limits, seed, output, on_progress)
+
+
+def plan_of(modems: Any, **options: Any) -> Plan:
+    """What `simulate` would measure, given the same arguments."""
+    plans: list[Plan] = []
+
+    def keep(plan: Plan) -> Results:
+        plans.append(plan)
+        return Results()
+
+    simulate(modems, **options, executor=keep)
+    return plans[0]
 
 
 def run_points(
@@ -107,27 +130,17 @@ def run_points(
     on_progress: Callable[[Progress], object] | None = None,
 ) -> Results:
     """Measure `points` in order. However the run ends, `output` has what was measured."""
-    limits.check(points)
     known = {result.point: result for result in check_output(output)} if output else {}
     results: dict[int, Result] = {}
-    unsaved: dict[str, Result] = {}
-    next_save = 0.0
     try:
-        for index, point in enumerate(points):
-            for result in measure(point, known.get(point.identity), limits, seed):
-                results[index] = known[result.point] = unsaved[result.point] = result
-                if on_progress is not None:
-                    on_progress(Progress(result, index, len(points)))
-                # Each finished point is saved, unless saving would take over a tenth of the
-                # time; a point under way, every ten seconds.
-                patience = 10.0 if result.stop == "interrupted" else 0.0
-                if output and (started := time.monotonic()) >= next_save + patience:
-                    add_results(output, list(unsaved.values()))
-                    unsaved.clear()
-                    next_save = started + 10 * (time.monotonic() - started)
+        with Recorder(output) as recorder:
+            for index, point in enumerate(points):
+                for result in measure(point, known.get(point.identity), limits, seed):
+                    results[index] = known[result.point] = result
+                    recorder.add(result)
+                    recorder.save_if_due()
+                    if on_progress is not None:
+                        on_progress(Progress(result, index, len(points)))
     except KeyboardInterrupt:
         raise Interrupted(Results(results.values())) from None
-    finally:
-        if output and unsaved:
-            add_results(output, list(unsaved.values()))
     return Results(results.values())

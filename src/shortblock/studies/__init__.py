@@ -1,0 +1,1 @@
+"""Experiments as TOML data: what to train, sweep, draw and check, and the running of it."""

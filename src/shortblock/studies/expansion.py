@@ -1,0 +1,231 @@
+"""From a study file to every training and measurement that it asks for, all keys checked."""
+
+from collections.abc import Iterator
+from dataclasses import fields, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from shortblock.errors import InputError, one_of
+from shortblock.report.inspection import inspect
+from shortblock.simulation.sweep import simulate
+from shortblock.studies.calls import Packer
+from shortblock.studies.catalogue import study_path
+from shortblock.studies.reading import (
+    SPREADING_KEYS,
+    cases_of,
+    check_keys,
+    keys_of,
+    located,
+    parse,
+    read_document,
+    read_text,
+)
+from shortblock.studies.schema import Claim, Curve, Document, Figure, Geometry, Model
+from shortblock.studies.selection import Row, fits, matches, varying
+from shortblock.studies.tasks import Measurement, Study, Training
+from shortblock.studies.wording import described
+from shortblock.sweeps import RANGES, parse_sweep
+from shortblock.training.api import DESIGNS, train
+from shortblock.training.end_to_end import Schedule
+
+SCALES = ("quick", "full")
+
+
+def load_study(source: str | PathLike[str], scale: str) -> Study:
+    """A built-in study or a file, at `scale`."""
+    path, scale = study_path(source), one_of("scale", scale, SCALES)
+    with located(path.name):
+        text = read_text(path)
+        # A misspelt key is an error at either scale, whichever is run.
+        return {each: _expanded(path, text, each) for each in reversed(SCALES)}[scale]
+
+
+def _expanded(path: Path, text: str, scale: str) -> Study:
+    document, cuts = read_document(text, scale)
+    if not (document.model or document.curve or document.geometry):
+        raise InputError("there is nothing to do: add a [[model]] or a [[curve]]")
+    packer = Packer(path.parent, document.files)
+    models = _models(document, packer)
+    figures, claims = [], []
+    for number, table in enumerate(document.figure, 1):
+        with located(f"figure {number}"):
+            figures.append(parse(Figure, table)[0])
+    for number, table in enumerate(document.claim, 1):
+        with located(f"claim {number}"):
+            claims.append(parse(Claim, table)[0])
+    return Study(
+        path=path,
+        text=text,
+        scale=scale,
+        title=document.title or path.stem,
+        source=document.source,
+        about=document.about,
+        cuts=cuts,
+        models=models,
+        curves=list(_curves(document, models, packer)),
+        geometries=list(_geometries(document, models, packer)),
+        figures=figures,
+        claims=claims,
+    )
+
+
+def _models(document: Document, packer: Packer) -> list[Training]:
+    kinds: list[Any] = [Schedule, *(kind for ways in DESIGNS.values() for kind, _ in ways.values())]
+    known = [*keys_of(train), *(field.name for kind in kinds for field in fields(kind))]
+    with located("train"):
+        check_keys(document.train, known)
+    models: list[Training] = []
+    for number, table in enumerate(document.model, 1):
+        with located(f"model {number}"):
+            entries = []
+            for case in cases_of(table):
+                named = {"name": case.get("design", document.train.get("design", "matched"))}
+                entry, given = parse(Model, named | case, [*known, *SPREADING_KEYS])
+                check_keys(given, known)
+                arguments = _plain({"design": "matched", "seed": 0} | document.train | given)
+                labels = {"name": entry.name} | _labels(arguments, "trained_") | entry.tags
+                entries.append((labels, arguments))
+            varied = varying([labels for labels, _ in entries])
+            earlier = list(models)
+            for labels, arguments in entries:
+                start = _start(str(arguments.get("start")), labels, earlier)
+                recipe = packer.pack(arguments | ({"start": start.key} if start else {}), "train")
+                title = described(labels, dict.fromkeys(["name", *varied]))
+                models.append(Training(title, labels, recipe, start))
+    return models
+
+
+def _start(name: str, labels: Row, earlier: list[Training]) -> Training | None:
+    """The model called `name` that agrees with `labels` in all that sets it apart."""
+    named = [model for model in earlier if fits(model.labels["name"], name)]
+    apart = [key for key in varying([model.labels for model in named]) if key in labels]
+    found = [model for model in named if all(model.labels.get(key) == labels[key] for key in apart)]
+    if named and len(found) != 1:
+        raise InputError(
+            f"start {name!r} fits {len(found)} models: give this one the keys or tags that "
+            f"pick one ({', '.join(varying([model.labels for model in named]))})"
+        )
+    return found[0] if found else None
+
+
+def _curves(document: Document, models: list[Training], packer: Packer) -> Iterator[Measurement]:
+    known = keys_of(simulate)
+    with located("simulate"):
+        check_keys(document.simulate, known)
+    sweeps: dict[str, dict[str, Any]] = {}
+    for number, table in enumerate(document.sweep, 1):
+        with located(f"sweep {number}"):
+            check_keys(table, ["name", *known])
+            if (name := str(table.get("name", number)).lower()) in sweeps:
+                raise InputError(f"the name {name!r} is taken: choose another")
+            sweeps[name] = {key: value for key, value in table.items() if key != "name"}
+    names = list(sweeps)
+    for number, table in enumerate(document.curve, 1):
+        with located(f"curve {number}"):
+            for case in cases_of(table):
+                entry, given = parse(Curve, _named(case), known)
+                asked = [one_of("sweep", name, names) for name in entry.sweep] or names
+                for model in _subjects(entry, models):
+                    for sweep in _sweeps_of(model, asked, names):
+                        options = document.simulate | sweeps.get(sweep or "", {}) | given
+                        yield _curve(entry, model, sweep, _plain(options), given, packer)
+
+
+def _sweeps_of(model: Training | None, asked: list[str], names: list[str]) -> list[str | None]:
+    """A model with the tag `sweep` joins that one alone. Without sweeps, a curve runs once."""
+    if not names:
+        return [None]
+    if model is None or "sweep" not in model.labels:
+        return [*asked]
+    return [name for name in asked if name == one_of("sweep", model.labels["sweep"], names)]
+
+
+def _curve(
+    entry: Curve,
+    model: Training | None,
+    sweep: str | None,
+    options: dict[str, Any],
+    given: dict[str, Any],
+    packer: Packer,
+) -> Measurement:
+    if entry.uncharged_db:
+        if "ebn0" not in options:
+            raise InputError("uncharged_db shifts the sweep of ebn0: give one")
+        options["ebn0"] = [round(level + entry.uncharged_db, 9) for level in options["ebn0"]]
+    if entry.at_trained_levels:
+        levels = model.recipe.arguments if model else {}
+        if not levels.keys() & RANGES.keys():
+            raise InputError("at_trained_levels needs a model that sets ebn0, rsi or csi_quality")
+        options |= {key: levels[key] for key in RANGES if key in levels}
+    if entry.receiver:
+        options["receiver"] = entry.receiver
+    own = {key: at for key, at in given.items() if key not in (*RANGES, "seed", "precision")}
+    labels = _labels(own, "") | ({"sweep": sweep} if sweep else {})
+    curve = _measurement(entry, model, options, labels, packer)
+    return replace(curve, uncharged_db=entry.uncharged_db, together=entry.together)
+
+
+def _geometries(
+    document: Document, models: list[Training], packer: Packer
+) -> Iterator[Measurement]:
+    for number, table in enumerate(document.geometry, 1):
+        with located(f"geometry {number}"):
+            for case in cases_of(table):
+                entry, given = parse(Geometry, _named(case), keys_of(inspect))
+                for model in _subjects(entry, models):
+                    yield _measurement(entry, model, given, _labels(given, ""), packer)
+
+
+def _measurement(
+    entry: Geometry,
+    model: Training | None,
+    options: dict[str, Any],
+    labels: Row,
+    packer: Packer,
+) -> Measurement:
+    labels = (model.labels if model else {}) | labels | {"name": entry.name} | entry.tags
+    # A curve's title is its name in result files, where a model's cases must not look alike.
+    title = entry.name + (model.title.removeprefix(model.labels["name"]) if model else "")
+    call = packer.pack(options | ({} if model else {"modem": entry.modem}), "measure")
+    return Measurement(title, labels, call, model)
+
+
+def _named(case: dict[str, Any]) -> dict[str, Any]:
+    return {"name": case.get("model", case.get("modem", ""))} | case
+
+
+def _subjects(entry: Geometry, models: list[Training]) -> list[Training | None]:
+    if entry.model is None:
+        return [None]
+    if not models:
+        raise InputError(f"there is no [[model]] {entry.model!r}: add one, or write modem")
+    name = one_of("model", entry.model, {model.labels["name"].lower(): 0 for model in models})
+    found = [model for model in models if matches(model.labels, {"name": name, **entry.where})]
+    if not found:
+        raise InputError(f"no model {entry.model!r} fits where = {entry.where}")
+    return [*found]
+
+
+def _plain(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Arguments spelt one way, so that equal calls have equal keys."""
+    return {
+        key: parse_sweep(key, value)
+        if key in RANGES
+        else int(value)
+        if isinstance(value, float) and value.is_integer()
+        else value
+        for key, value in arguments.items()
+    }
+
+
+def _labels(arguments: dict[str, Any], level_prefix: str) -> Row:
+    """Arguments as cells of a row."""
+    labels = {}
+    for key, value in arguments.items():
+        single = (
+            value[0] if key in RANGES and isinstance(value, list) and len(value) == 1 else value
+        )
+        cell = single if isinstance(single, int | float | str) else str(single)
+        labels[level_prefix + key if key in RANGES else key] = cell
+    return labels

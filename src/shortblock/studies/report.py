@@ -1,0 +1,156 @@
+"""A study's report: one self-contained HTML page, with its figures and tables as files too."""
+
+import base64
+import json
+import platform
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from shortblock import __version__
+from shortblock.errors import InputError
+from shortblock.simulation.results import Results
+from shortblock.simulation.store import csv_text, to_csv
+from shortblock.studies.charts import Chart, chart_of, render
+from shortblock.studies.claims import Finding, judge
+from shortblock.studies.folder import write_whole
+from shortblock.studies.points import Demands
+from shortblock.studies.schema import Figure
+from shortblock.studies.selection import Row, columns_of
+from shortblock.studies.tables import Tables, gather
+from shortblock.studies.tasks import Study
+from shortblock.studies.wording import value_text
+
+_TYPES = {"png": "image/png", "pdf": "application/pdf", "csv": "text/csv", "toml": "text/plain"}
+_LIBRARIES = ("torch", "numpy", "scipy", "matplotlib")
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    """The HTML page."""
+    findings: list[Finding]
+    results: Results
+    tables: dict[str, list[Row]]
+    """With a row for each training seed."""
+    cuts: list[str]
+    complete: bool
+
+
+def write_report(study: Study, demands: Demands, command: str) -> Report:
+    tables, folder = gather(study, demands), demands.folder
+    filled = {name: rows for name, rows in tables.by_seed.items() if rows}
+    if not filled:
+        raise InputError(
+            f"{folder.path} holds nothing of {study.name} at {study.scale} scale: run it first"
+        )
+    findings = [judge(claim, tables) for claim in study.claims]
+    charts = [chart_of(figure, tables) for figure in study.figures or _default_figures(study)]
+
+    results = Results().merged(tables.results)
+    files = {"results.csv": to_csv(results).encode()} if results else {}
+    files |= {f"{name}.csv": _csv(rows) for name, rows in filled.items()}
+    files["study.toml"] = study.text.encode()
+    downloads = list(files)
+    for number, chart in enumerate(charts, 1):
+        if chart.series:
+            files |= {f"figure-{number}.{kind}": data for kind, data in render(chart).items()}
+            files[f"figure-{number}.csv"] = _csv(_drawn(chart))
+    stem = f"{study.name}-{study.scale}"
+    missing = any(tables.missing.values())
+    pages = Environment(
+        loader=PackageLoader(__package__, "templates"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    pages.filters["cell"] = value_text
+    page = pages.get_template("report.html").render(
+        study=study,
+        stem=stem,
+        findings=findings,
+        figures=[(chart.figure.title, _grid(_drawn(chart))) for chart in charts],
+        models=_grid(_model_rows(study, tables, demands)),
+        collapsed=sum(row["status"] == "collapsed" for row in tables.by_seed["models"]),
+        missing=missing,
+        downloads=downloads,
+        links={name: _data_link(name, data) for name, data in files.items()},
+        facts=_facts(study, results, command),
+    )
+
+    files["claims.json"] = json.dumps([*map(asdict, findings)], indent=1).encode()
+    (folder.path / stem).mkdir(exist_ok=True)
+    for name, data in files.items():
+        # The copy may be the very file that is being run, and edited since.
+        if name != "study.toml":
+            write_whole(folder.path / stem / name, data)
+    write_whole(path := folder.path / f"{stem}.html", page.encode())
+    return Report(path, findings, results, filled, study.cuts, not missing)
+
+
+def _default_figures(study: Study) -> list[Figure]:
+    sweeps = dict.fromkeys(curve.labels.get("sweep") for curve in study.curves)
+    figures = [Figure(title=name or "", where={"sweep": name} if name else {}) for name in sweeps]
+    history = Figure(title="Training", table="history", y=["validation_loss"])
+    return figures + [history] * bool(study.models)
+
+
+def _drawn(chart: Chart) -> list[Row]:
+    """The numbers behind a figure."""
+    rows = []
+    for series in chart.series:
+        y = series.y
+        named = {f"{y}_low": "95% low", f"{y}_high": "95% high", "blocks": "blocks", "stop": "stop"}
+        for row in series.rows:
+            cells: Row = {"panel": series.panel} if series.panel else {}
+            cells |= {"series": series.name, chart.x: row.get(chart.x)}
+            cells["value" if chart.figure.y[1:] else y] = row[y]
+            if f"{y}_low" in row:
+                cells |= {title: row[name] for name, title in named.items()}
+                cells |= {"no errors": True} if row["upper_bound"] else {}
+            if row["seeds"] > 1:
+                cells |= {"seeds": row["seeds"], "seed deviation": row.get(f"{y}_deviation")}
+            rows.append(cells)
+    return rows
+
+
+def _model_rows(study: Study, tables: Tables, demands: Demands) -> list[Row]:
+    trained = [model for model in study.models if demands.folder.has_model(model.key)]
+    shown = ("design", "k", "n", "seed", "status", "epoch", "step", "validation_loss", "codewords")
+    return [
+        {"model": model.title} | {name: row[name] for name in shown} | {"file": model.key}
+        for model, row in zip(trained, tables.by_seed["models"], strict=False)
+    ]
+
+
+def _facts(study: Study, results: Results, command: str) -> dict[str, str]:
+    def listed(seeds: set[Any]) -> str:
+        return ", ".join(map(str, sorted(seeds))) or "none"
+
+    libraries = ", ".join(f"{name} {version(name)}" for name in _LIBRARIES)
+    return {
+        "Command": command,
+        "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        "Versions": f"shortblock {__version__}, Python {platform.python_version()}, {libraries}",
+        "Training seeds": listed({model.recipe.arguments["seed"] for model in study.models}),
+        "Simulation seeds": listed({seed for result in results for seed in result.tally}),
+    }
+
+
+def _grid(rows: list[Row]) -> list[list[Any]]:
+    """A header, then the cells."""
+    columns = columns_of(rows)
+    return [columns, *([row.get(column) for column in columns] for row in rows)]
+
+
+def _csv(rows: list[Row]) -> bytes:
+    return csv_text(_grid(rows)).encode()
+
+
+def _data_link(name: str, data: bytes) -> str:
+    return f"data:{_TYPES[name.rpartition('.')[2]]};base64,{base64.b64encode(data).decode()}"

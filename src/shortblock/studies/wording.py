@@ -1,0 +1,85 @@
+"""How a study's figures, tables and claims name columns and values."""
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+_PHRASES = {
+    "name": "{}",
+    "channel": "{}",
+    "sweep": "{} sweep",
+    "csi": "CSI {}",
+    "duplex": "{} duplex",
+    "ebn0_db": "Eb/N0 {} dB",
+    "quoted_ebn0_db": "quoted Eb/N0 {} dB",
+    "esn0_db": "Es/N0 {} dB",
+    "rsi_db": "RSI {} dB",
+    "sinr_db": "SINR {} dB",
+    "csi_quality": "CSI quality {}",
+    "trained_ebn0": "trained at {} dB",
+    "trained_rsi": "trained at RSI {} dB",
+    "margin": "ξ={}",
+}
+_AXES = {
+    "ber": "Bit error rate",
+    "bler": "Block error rate",
+    "ber_deviation": "Deviation of the BER between seeds",
+    "mi": "Estimated MI (bits per block)",
+    "mi_share": "Estimated MI over k",
+    "ebn0_db": "$E_b/N_0$ (dB)",
+    "quoted_ebn0_db": "$E_b/N_0$ as quoted (dB)",
+    "esn0_db": "$E_s/N_0$ (dB)",
+    "rsi_db": "Residual self-interference (dB)",
+    "sinr_db": "Mean SINR (dB)",
+    "csi_quality": r"CSI quality $\varsigma$",
+    "k": "Bits in a block, k",
+    "n": "Uses in a block, n",
+    "rate": "Rate k/n",
+    "d_min": "Minimum distance",
+    "second_moment": "Normalised second moment",
+    "distance": "Distance to the nearest codeword",
+    "share": "Share of the codewords",
+    "hamming": "Mean Hamming distance",
+    "margin": r"Margin $\xi$",
+}
+
+
+def value_text(value: Any) -> str:
+    """A value, short.
+
+    >>> [value_text(value) for value in (0.0012345, 12.5, 65536.0, True, None)]
+    ['1.23e-03', '12.5', '65,536', 'yes', '']
+    """
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not isinstance(value, int | float):
+        return "" if value is None else str(value)
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if value % 1 == 0 or abs(value) >= 1000:
+        return f"{value:,.0f}"
+    return f"{value:.2e}" if abs(value) < 0.1 else f"{value:.4g}"
+
+
+def described(row: Mapping[str, Any], columns: Iterable[str]) -> str:
+    """What `row` has in `columns`, in words."""
+    return ", ".join(
+        _PHRASES.get(column, "{1}={0}").format(value_text(row[column]), column)
+        for column in columns
+        if row.get(column) is not None
+    )
+
+
+def axis_title(column: str) -> str:
+    return _AXES.get(column, column.replace("_", " ").replace("$", r"\$").capitalize())
+
+
+def duration(seconds: float) -> str:
+    """A rough length of time.
+
+    >>> duration(43), duration(200), duration(9000)
+    ('40 s', '3 min', '2.5 h')
+    """
+    if seconds < 90:
+        return f"{max(round(seconds, -1), 5):.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:.1f} h"
