@@ -98,10 +98,11 @@ def test_a_users_net_exports_with_its_small_constants(tmp_path):
         (lambda x: x + torch.compiler.is_exporting(), "Bpsk.encode is wrong in onnxruntime"),
     ],
 )
-def test_a_graph_that_fails_or_differs_is_not_kept(tmp_path, shape, message):
+def test_a_graph_that_fails_or_differs_is_not_kept(tmp_path, capsys, shape, message):
     with pytest.raises(sb.InputError, match=message):
         export_modem(Bpsk(shape), tmp_path / "mine.onnx")
     assert not list(tmp_path.iterdir())
+    assert capsys.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize(

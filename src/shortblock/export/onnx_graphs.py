@@ -1,11 +1,12 @@
 """A modem's encoder and receiver as ONNX graphs, each checked in onnxruntime before it is kept."""
 
 import copy
+import io
 import logging
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, redirect_stderr
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -108,7 +109,7 @@ def _graph(module: nn.Module, inputs: dict[str, Tensor], output: str, source: st
         cause: BaseException = error
         while cause.__cause__ is not None:
             cause = cause.__cause__
-        reason = str(cause).strip().split("\n")[0][:300]
+        reason = str(cause).strip().split("\n")[0][:300].rstrip(":")
         raise InputError(
             f"torch cannot export {source} ({type(cause).__name__}: {reason}): write it with real "
             "tensors, and with no branch or loop that depends on the data or the batch size"
@@ -123,7 +124,7 @@ def _quietly() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(before)
