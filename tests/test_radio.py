@@ -197,6 +197,28 @@ def test_a_trained_modem_crosses_its_own_link_and_a_plain_one(small_model):
     recovered(mistuned(x + noise(len(x), 5), 0.01), small_model, outer="ldpc")
 
 
+class OwnModem(sb.Modem):
+    def __init__(self, size=1.0):
+        super().__init__(2, 2)
+        self.size = size
+
+    def encode(self, bits):
+        return self.size * (2 * bits - 1 + 0j)
+
+    def decode(self, y, csi):
+        return (y * csi.h.conj()).real
+
+
+def test_a_users_modem_gets_csi_or_a_reason():
+    x = symbols(OwnModem())
+    recovered(mistuned(x + noise(len(x), 20), 0.01), OwnModem())
+    apply_channel("tx.cf32", "faded.cf32", ebn0=30, fading="block", csi="none")
+    with pytest.raises(sb.InputError, match=r"faded\.csi\.npz.*--csi none"):
+        decode_file(OwnModem(), "faded.cf32", "no.bin")
+    with pytest.raises(sb.InputError, match="mean energy of 4"):
+        symbols(OwnModem(2.0))
+
+
 def test_llrs_are_calibrated():
     x = symbols("qpsk")
     mistuned(x + noise(len(x), 3), 0.01).astype(np.complex64).tofile("rx.cf32")

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from shortblock.csi import CSI, LEVEL_OF
-from shortblock.errors import InputError, MissingCSIError
+from shortblock.channels.transmission import channel_for
+from shortblock.csi import CSI
+from shortblock.errors import InputError
 from shortblock.link import Link
+from shortblock.modems.checks import check_modem
 from shortblock.modems.outer import decode_in_tiles
 from shortblock.protocols import Modem
 from shortblock.radio.csi_file import CsiFile, phase_of
@@ -55,9 +57,10 @@ class Demodulator:
             self.lacks_csi |= self.modem.coherent
             # A dropout makes a frame look faded too, and must not end the run.
             try:
+                modem = self._blind
                 frequency[faded] = self._faded.frequency(y[faded])
                 blocks, csi = self._faded.equalise(y[faded], frequency[faded])
-                llr[faded], noise[faded] = _decode(self._blind, blocks, csi), csi.noise_power[:, 0]
+                llr[faded], noise[faded] = _decode(modem, blocks, csi), csi.noise_power[:, 0]
             except InputError:
                 self.lacks_csi = True
         return Demodulated(llr, noise, frequency)
@@ -72,7 +75,7 @@ class Demodulator:
 
     @cached_property
     def _blind(self) -> Modem:
-        return self.modem.for_link(self._faded_link)
+        return _checked_for(self.modem, self._faded_link)
 
 
 class InformedDemodulator:
@@ -81,7 +84,12 @@ class InformedDemodulator:
     def __init__(self, modem: Modem, layout: Layout, file: CsiFile) -> None:
         self.layout, self.file = layout, file
         self._unfaded = file.link.channel == "awgn"
-        self.modem = _for_unit_gain(modem) if self._unfaded else modem.for_link(file.link)
+        try:
+            self.modem = _for_unit_gain(modem) if self._unfaded else _checked_for(modem, file.link)
+        except InputError as error:
+            raise InputError(
+                f"the `channel` run behind {file.place} does not suit: {error}"
+            ) from error
         self.lacks_csi = False
 
     def demodulate(self, frames: Frames) -> Demodulated:
@@ -95,20 +103,19 @@ class InformedDemodulator:
         noise = csi.need("noise_power")[:, 0]
         if self._unfaded:
             csi = _unit_gain(self.modem, csi.noise_power)
-        try:
-            return Demodulated(_decode(self.modem, y, csi), noise, torch.zeros_like(noise))
-        except MissingCSIError as error:
-            link, level = self.file.link, LEVEL_OF.get(error.field, "fading")
-            raise InputError(
-                f"{self.modem.name} needs {error.field}, which {self.file.place} ({link.channel}, "
-                f"CSI {link.csi}) lacks: run `channel` on the modem's link, with --csi {level}"
-            ) from error
+        return Demodulated(_decode(self.modem, y, csi), noise, torch.zeros_like(noise))
 
 
 def _decode(modem: Modem, y: Tensor, csi: CSI) -> Tensor:
     """`y` `[frames, blocks, n]` → LLRs `[frames, blocks, k]`."""
     llr = decode_in_tiles(modem, y.flatten(0, 1), csi.map(lambda value: value.flatten(0, 1)))
     return llr.cpu().reshape(*y.shape[:2], modem.k)
+
+
+def _checked_for(modem: Modem, link: Link) -> Modem:
+    bound = modem.for_link(link)
+    check_modem(bound, channel_for(link))
+    return bound
 
 
 def _for_unit_gain(modem: Modem) -> Modem:

@@ -60,7 +60,9 @@ class Header:
 
     def symbols(self, reference: Tensor) -> Tensor:
         """The header's symbols, which follow the symbol `reference`."""
-        link, sizes = _LINKS.index(self.link) + _COHERENT * self.coherent, self.outer or (0, 0)
+        # The link only gives `channel` its defaults, so one that has no number is left unsaid.
+        number = _LINKS.index(self.link) if self.link in _LINKS else 0
+        link, sizes = number + _COHERENT * self.coherent, self.outer or (0, 0)
         data = _FIELDS.pack(self.version, link, self.k, self.n, *sizes, self.fingerprint)
         bits = np.unpackbits(np.frombuffer(data + crc_hqx(data, 0xFFFF).to_bytes(2), np.uint8))
         steps: Tensor = _SCRAMBLER * torch.from_numpy(1 - 2 * bits.repeat(2).astype(np.float32))
