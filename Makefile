@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint bench catalogue
 
 demo: .venv/.installed
 	mkdir -p demo
@@ -19,6 +19,18 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/.installed .venv-keras/.installed
+	$(BIN)/python benchmarks/relay_speed.py --keras .venv-keras/bin/python
+
+catalogue: .venv/.installed
+	$(BIN)/python scripts/build_catalogue.py
+
+# The benchmark's rival lives apart, so that TensorFlow is never a dependency.
+.venv-keras/.installed:
+	$(PYTHON) -m venv .venv-keras
+	.venv-keras/bin/pip install -q tensorflow keras
+	touch $@
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

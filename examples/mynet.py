@@ -27,8 +27,9 @@ class MyNet(sb.Modem):
 
     def decode(self, y: torch.Tensor, csi: sb.CSI) -> torch.Tensor:
         """[batch, n] complex → [batch, k] LLRs, positive for a one."""
-        aligned = y * (csi.h_sr * csi.h_rd).conj().sgn()[:, None]
-        return self.decoder(nn.functional.normalize(torch.view_as_real(aligned).flatten(1)) * 4)
+        if csi.h_sr is not None:
+            y = y * (csi.h_sr * csi.h_rd).conj().sgn()[:, None]
+        return self.decoder(nn.functional.normalize(torch.view_as_real(y).flatten(1)) * 4)
 
 
 if __name__ == "__main__":

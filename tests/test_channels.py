@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from oracles import loop_matrix, precise, receive
 
 import shortblock as sb
-from oracles import loop_matrix, precise, receive
-from shortblock.channels.base import Impairments
-from shortblock.channels.fades import LadderFades, PlainFades
-from shortblock.channels.relay import Relay
+from shortblock.channels.fades import LadderFades
+from shortblock.channels.gain_rules import variable_gain
 from shortblock.channels.transmission import channel_for, send
 from shortblock.runtime import complex_normal, keyed_generator
 from shortblock.theory.relay import relay_power
@@ -56,7 +55,9 @@ def test_half_duplex_has_no_loop():
 def test_variable_gain_power_matches_sampling():
     _, (y, csi, _) = receive(QPSK, "relay", 10, rsi=5, blocks=100_000)
     sampled = float(y.abs().square().mean() - csi.noise_power[0])  # E|h_rd|² = 1
-    assert relay_power("variable", 7 / 80, 10**0.5, [1.0] * 7) == pytest.approx(sampled, rel=0.02)
+    assert relay_power(variable_gain, 7 / 80, 10**0.5, [1.0] * 7) == pytest.approx(
+        sampled, rel=0.02
+    )
 
 
 @pytest.mark.parametrize("count", [1, 2, 7])
@@ -89,16 +90,6 @@ def test_channels_pass_gradients(name):
 
     x = complex_normal((3, 4), keyed_generator(0)).to(torch.complex128).requires_grad_()
     assert torch.autograd.gradcheck(through, x)
-
-
-def test_a_relay_impairment_acts_inside_the_loop():
-    link, x = sb.Link("relay", "genie").resolve(), torch.ones(5, 4, dtype=torch.complex64)
-    halved = Relay(link, Impairments(relay=lambda z, generator: z / 2))
-    conditions = sb.Conditions(torch.zeros(5), torch.ones(5))
-    y, csi, _ = send(x, halved, conditions, PlainFades(), keyed_generator(0))
-    at = csi.map(precise)[0]
-    path = loop_matrix(at.relay_gain * at.h_rr / 2, 4) * at.relay_gain * at.h_sr * at.h_rd / 2
-    np.testing.assert_allclose(y[0], path.sum(1), rtol=1e-4)
 
 
 def test_generators_use_more_than_32_bits_of_their_key():

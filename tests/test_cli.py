@@ -63,6 +63,7 @@ def test_train_simulate_plot(cli, refused):
         ("train --k two -o m.safetensors", "--k"),
         ("train --design matchd -o m.safetensors", "did you mean 'matched'"),
         ("train -o .", "folder"),
+        ("train -o m.npy", ".safetensors"),
         ("plot missing.csv -o a.png", "missing.csv"),
         ("plot missing.csv -o a.bmp", ".png"),
     ],

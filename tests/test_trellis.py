@@ -19,7 +19,7 @@ def test_with_no_merging_it_equals_scoring_every_codeword(coherent, k, n):
     modem = untrained(k=k, n=n, coherent=coherent, memory=8)
     modem.network.biases[-1][-1] = -0.5  # no Occam term, which the two scale differently
     _, (y, csi, _) = receive(modem, "relay", 12, 0, blocks=200)
-    scores = gaussian_scorer(*modem.network(y, csi), modem.codebook)(slice(None))
+    scores = gaussian_scorer(*modem.network.belief(y, csi), modem.codebook)(slice(None))
     expected = llrs_of(label_sides(2**k, y.device) @ mass_of(scores))
     assert_llrs_close(modem.decode(y, csi).clamp(-25, 25), expected.clamp(-25, 25), 0.02)
 

@@ -16,6 +16,9 @@ _HOMES = {
     "Receiver": "protocols",
     "Reception": "protocols",
     "Results": "simulation.results",
+    "SionnaDemapper": "export.sionna_blocks",
+    "SionnaMapper": "export.sionna_blocks",
+    "export_modem": "export.api",
     "inspect": "report.inspection",
     "load": "modems.loading",
     "plot": "report.curves",
@@ -27,6 +30,9 @@ __all__ = list(_HOMES)
 if TYPE_CHECKING:
     from shortblock.csi import CSI as CSI
     from shortblock.errors import InputError as InputError
+    from shortblock.export.api import export_modem as export_modem
+    from shortblock.export.sionna_blocks import SionnaDemapper as SionnaDemapper
+    from shortblock.export.sionna_blocks import SionnaMapper as SionnaMapper
     from shortblock.link import Link as Link
     from shortblock.modems.loading import load as load
     from shortblock.protocols import Channel as Channel
@@ -35,6 +41,7 @@ if TYPE_CHECKING:
     from shortblock.protocols import Receiver as Receiver
     from shortblock.protocols import Reception as Reception
     from shortblock.report.curves import plot as plot
+    from shortblock.report.inspection import inspect as inspect
     from shortblock.simulation.results import Results as Results
     from shortblock.simulation.sweep import simulate as simulate
     from shortblock.training.api import train as train

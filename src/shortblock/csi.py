@@ -8,12 +8,14 @@ from torch import Tensor
 
 from shortblock.errors import MissingCSIError
 
-COMPLEX_FIELDS = ("h", "h_sr", "h_rd", "h_rr")
+COMPLEX_FIELDS = ("h", "h_sr", "h_rd", "h_rr", "h_sd")
 # The lowest CSI level that reveals each field. The others are long-term, and known at every level.
 LEVEL_OF = {
     "h": "fading",
     "h_sr": "fading",
     "h_rd": "fading",
+    "h_sd": "fading",
+    "gain_error": "fading",
     "relay_gain": "gain",
     "h_rr": "genie",
 }
@@ -37,6 +39,11 @@ class CSI:
     """α, the relay's amplification."""
     h_rr: Any = None
     """The relay's residual self-interference gain."""
+    h_sd: Any = None
+    """The gain of the direct path beside a relay, where there is one."""
+    gain_error: Any = None
+    """Set where only the relay link's end-to-end gain α·h_sr·h_rd is known, as from pilots: the
+    variance of its estimate, which is then given as `h_sr`, with `h_rd` = 1."""
     noise_power: Any = None
     """N0 per complex use."""
     rsi_power: Any = None

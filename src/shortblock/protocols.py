@@ -1,5 +1,6 @@
 """The contracts: a modem, a receiver for a codebook, and a channel."""
 
+import copy
 import functools
 import math
 from abc import ABC, abstractmethod
@@ -7,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import chain
 from os import PathLike
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import torch
 from torch import Tensor, nn
@@ -156,6 +157,24 @@ class Channel(ABC):
 
     link = Link("awgn", "none")
     """The built-in link that this channel is, or is closest to. It picks default receivers."""
+    differentiable: bool = True
+    """If False, `transmit` is given no gradient, and training estimates one."""
+    pilots: int = 0
+    """The uses that it adds to each block. Its noise must charge them to Eb."""
+
+    @property
+    def is_ideal(self) -> bool:
+        """Whether it is one of the papers' links, which theory and the receivers' models fit."""
+        return False
+
+    def for_link(self, link: Link) -> Self:
+        """This channel, with its link completed."""
+        bound = copy.copy(self)
+        bound.link = link
+        return bound
+
+    def attach(self, modem: Modem) -> None:  # noqa: B027
+        """Called with the modem that it will carry, for a channel that must decode."""
 
     @property
     def name(self) -> str:

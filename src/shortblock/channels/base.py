@@ -1,45 +1,70 @@
-"""What the built-in channels share: noise, impairment hooks, and the limit on what is known."""
+"""What the built-in channels share: gains, noise, hardware, and the limit on what is known."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import Self
 
 import torch
 from torch import Tensor
 
+from shortblock.channels.fades import PlainFades, rician
+from shortblock.channels.hardware import Hardware
 from shortblock.csi import CSI, LEVEL_OF
+from shortblock.errors import InputError
 from shortblock.link import CHOICES, Link
-from shortblock.protocols import Channel, Conditions
+from shortblock.protocols import Channel, Conditions, Fades
 from shortblock.runtime import complex_normal
-
-Impairment = Callable[[Tensor, torch.Generator], Tensor]
-
-
-def _ideal(signal: Tensor, generator: torch.Generator) -> Tensor:
-    return signal
-
-
-@dataclass(frozen=True)
-class Impairments:
-    """Distortions of what the source sends, what the relay sends, and what arrives."""
-
-    source: Impairment = _ideal
-    relay: Impairment = _ideal
-    """Acts inside the loop, on one use `[trials, blocks]` at a time."""
-    destination: Impairment = _ideal
 
 
 class BuiltInChannel(Channel):
-    def __init__(self, link: Link, impairments: Impairments | None = None) -> None:
-        self.link = link
-        self.impairments = impairments or Impairments()
+    def __init__(self, link: Link) -> None:
+        self.link, self.effects = link, link.effect_values
+        self.source, self.destination = Hardware(link, "source"), Hardware(link, "destination")
+        self.pilots = int(self.effects.get("pilots", 0))
 
     @property
     def name(self) -> str:
         return str(self.link.channel)
 
+    @property
+    def is_ideal(self) -> bool:
+        ours = type(self).__module__.startswith("shortblock.")
+        return ours and not self.effects and self.link.relay_gain != "agc"
+
+    @property
+    def is_rayleigh(self) -> bool:
+        """Whether its hops fade as `Fades` draws them, so that deep fades can be weighted."""
+        return not {"rician", "rician_sr", "rician_rd"} & self.effects.keys()
+
+    def for_link(self, link: Link) -> Self:
+        return self if link == self.link else type(self)(link)
+
+    def gains(
+        self,
+        hops: tuple[str, ...],
+        shape: tuple[int, ...],
+        depth: Tensor,
+        fades: Fades,
+        generator: torch.Generator,
+    ) -> tuple[Tensor, Tensor]:
+        """Gains of unit mean power and `shape`, whose last axis runs over `hops`, and weights."""
+        if self.is_rayleigh:
+            return fades.draw(shape, depth, generator)
+        scatter, weight = PlainFades().draw(shape, depth, generator)
+        factors = [self.effects.get(f"rician_{hop}", self.effects.get("rician")) for hop in hops]
+        pairs = zip(scatter.unbind(-1), factors, strict=True)
+        return torch.stack([rician(*pair, generator) for pair in pairs], -1), weight
+
+    def charged(self, conditions: Conditions, n: int) -> Conditions:
+        """The conditions once pilots, which carry no bits, have had their share of Eb."""
+        if not self.pilots:
+            return conditions
+        if conditions.estimation_error is not None:
+            raise InputError("pilots set the quality of the CSI themselves: leave csi_quality out")
+        return replace(conditions, noise_power=conditions.noise_power * (n + self.pilots) / n)
+
     def arrive(self, signal: Tensor, conditions: Conditions, generator: torch.Generator) -> Tensor:
-        """`signal` with the destination's noise and impairments."""
-        return self.impairments.destination(add_noise(signal, conditions, generator), generator)
+        """`signal` with the destination's noise and hardware."""
+        return self.destination(add_noise(signal, conditions.noise_power, generator), generator)
 
     def reveal(self, y: Tensor, conditions: Conditions, **state: Tensor) -> CSI:
         """The long-term conditions, and as much of `state` as the link's CSI level allows."""
@@ -50,8 +75,8 @@ class BuiltInChannel(Channel):
         return CSI(**allowed, **long_term.known())
 
 
-def add_noise(signal: Tensor, conditions: Conditions, generator: torch.Generator) -> Tensor:
-    """`signal` `[trials, blocks, n]` plus CN(0, N0)."""
+def add_noise(signal: Tensor, power: Tensor, generator: torch.Generator) -> Tensor:
+    """`signal` `[trials, blocks, n]` plus complex Gaussian noise of `power` `[trials]`."""
     noise = complex_normal(signal.shape, generator)
-    torch.view_as_real(noise).flatten(1).mul_(conditions.noise_power.sqrt()[:, None])
+    torch.view_as_real(noise).flatten(1).mul_(power.sqrt()[:, None])
     return signal + noise

@@ -1,5 +1,6 @@
 """Two ways to draw Rayleigh fades: as nature does, or deep ones more often, with weights."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -7,6 +8,7 @@ from torch import Tensor
 
 from shortblock.codebooks.power import energy
 from shortblock.runtime import complex_normal, uniform
+from shortblock.units import from_db
 
 # Where links fail at a |h|² above this, deep fades are common and weights only add variance.
 SHALLOWEST_DEPTH = 0.25
@@ -63,6 +65,15 @@ def _ladder_chance(count: int) -> float:
 def fade_depth(noise_power: Tensor, rsi_power: Tensor | None) -> Tensor:
     """About the |h|² at which a link fails. RSI lowers the relay's gain, as more noise would."""
     return noise_power if rsi_power is None else noise_power * (1 + rsi_power)
+
+
+def rician(scatter: Tensor, factor_db: float | None, generator: torch.Generator) -> Tensor:
+    """CN(0, 1) `scatter` with a line of sight K times as strong, at any phase; unit power in all."""
+    if factor_db is None:
+        return scatter
+    factor, phase = from_db(factor_db), 2 * math.pi * uniform(scatter.shape, generator)
+    sight = torch.polar(torch.full_like(phase, math.sqrt(factor)), phase)
+    return (sight + scatter) / math.sqrt(1 + factor)
 
 
 def estimate(h: Tensor, error: Tensor | None, generator: torch.Generator) -> Tensor:

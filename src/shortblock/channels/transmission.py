@@ -2,17 +2,26 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
+from shortblock.channels.base import BuiltInChannel
+from shortblock.channels.decode_forward import DecodeAndForward
 from shortblock.channels.direct import Awgn, Rayleigh
+from shortblock.channels.estimated_gradient import with_estimated_gradient
 from shortblock.channels.relay import Relay
 from shortblock.errors import InputError
+from shortblock.files.user_code import CLASS_REFERENCE, load_class
 from shortblock.link import Link
 from shortblock.protocols import Channel, Conditions, Fades, Reception
 from shortblock.units import estimation_error, from_db, noise_power
+
+ChannelSource: TypeAlias = str | PathLike[str] | Channel
 
 _CHANNELS: dict[str, Callable[[Link], Channel]] = {
     "awgn": Awgn,
@@ -21,19 +30,40 @@ _CHANNELS: dict[str, Callable[[Link], Channel]] = {
 }
 
 
-def channel_for(link: Link) -> Channel:
-    """The built-in channel of a resolved link."""
+def open_channel(channel: ChannelSource | None) -> str | Channel | None:
+    """A built-in channel's name as it is; `mine.py:MyChannel` or a file of gains as a channel."""
+    if isinstance(channel, str) and CLASS_REFERENCE.fullmatch(channel):
+        try:
+            return load_class(channel, Channel)()  # type: ignore[type-abstract]
+        except TypeError as error:
+            raise InputError(f"cannot build {channel}: {error}") from error
+    if isinstance(channel, PathLike) or (isinstance(channel, str) and Path(channel).suffix):
+        from shortblock.channels.measured import measured_channel
+
+        return measured_channel(channel)
+    return channel
+
+
+def channel_for(link: Link, own: str | Channel | None = None) -> Channel:
+    """The channel of a resolved link: the user's `own` object, if there is one, or a built-in."""
+    if isinstance(own, Channel):
+        return own.for_link(link)
+    if "decode_and_forward" in link.effect_values:
+        return DecodeAndForward(link)
     return _CHANNELS[str(link.channel)](link)
 
 
-def asked_link(channel: str | Channel | None, **options: str | None) -> Link:
-    """The link that a caller's arguments ask for. A channel object is a whole link already."""
+def asked_link(channel: str | Channel | None, **options: Any) -> Link:
+    """The link that a caller's arguments ask for. A user's class is a whole link already."""
     if not isinstance(channel, Channel):
         return Link(channel, **options)
-    for name, value in options.items():
-        if value is not None:
-            raise InputError(f"{name} cannot be combined with a channel object: set its link")
-    return channel.link
+    given = {name: value for name, value in options.items() if value is not None}
+    if isinstance(channel, BuiltInChannel):
+        return replace(channel.link, **given)
+    for name, value in given.items():
+        if getattr(Link(**{name: value}), name) != getattr(channel.link, name):
+            raise InputError(f"{name} cannot be set for {channel.name}: set it in its link")
+    return replace(channel.link, effects=channel.link.effects or "")
 
 
 @dataclass(frozen=True)
@@ -68,5 +98,15 @@ def send(
     blocks: int = 1,
 ) -> Reception:
     """Codewords `[trials, n]`, each spanning `blocks` fades → what `Modem.decode` takes."""
-    y, csi, weight = channel.transmit(x.reshape(len(x), blocks, -1), conditions, fades, generator)
+
+    def transmit(sent: Tensor) -> Reception:
+        return channel.transmit(sent, conditions, fades, generator)
+
+    sent = x.reshape(len(x), blocks, -1)
+    if x.requires_grad and not channel.differentiable:
+        y, csi, weight = with_estimated_gradient(transmit, sent, generator)
+    else:
+        y, csi, weight = transmit(sent)
+    if x.requires_grad and not y.requires_grad:
+        raise InputError(f"{channel.name} passes no gradient: set differentiable = False in it")
     return Reception(y.reshape(x.shape), csi if blocks > 1 else csi[:, 0], weight)

@@ -14,10 +14,20 @@ Channel = Annotated[str | None, option("NAME", "awgn, rayleigh or relay.", "--ch
 Csi = Annotated[
     str | None, option("LEVEL", "What the destination knows: none, fading, gain or genie.", "--csi")
 ]
-RelayGain = Annotated[str | None, option("RULE", "variable or fixed.", "--relay-gain")]
+RelayGain = Annotated[str | None, option("RULE", "variable, fixed or agc.", "--relay-gain")]
 Duplex = Annotated[str | None, option("MODE", "full or half.", "--duplex")]
 Fading = Annotated[
     str | None, option("SPAN", "On rayleigh, a new fade each use or each block.", "--fading")
+]
+AnyChannel = Annotated[
+    str | None,
+    option("NAME", "awgn, rayleigh, relay, mine.py:MyChannel or a file of gains.", "--channel"),
+]
+Effects = Annotated[
+    list[str] | None,
+    option(
+        "NAME=VALUE", "A departure from the ideal link, such as rician=10; or none.", "--effect"
+    ),
 ]
 Ebn0 = Annotated[str | None, option("SWEEP", "Eb/N0 in dB: 0:2:10 or 0,3,7.5.", "--ebn0")]
 Rsi = Annotated[str | None, option("SWEEP", "Residual self-interference in dB.", "--rsi")]

@@ -11,7 +11,6 @@ from shortblock.cli import options
 from shortblock.cli.options import option
 from shortblock.cli.progress import progress
 from shortblock.errors import InputError, RunError
-from shortblock.files.atomic import check_writable
 
 
 def _switch(name: str, help: str) -> Any:
@@ -21,21 +20,29 @@ def _switch(name: str, help: str) -> Any:
 def train(
     output: Annotated[Path, option("FILE", "The model file to write.", "-o", "--output")],
     design: Annotated[
-        str,
-        typer.Option("--design", metavar="NAME", help="matched, autoencoder, vae or mynet.py:Net."),
-    ] = "matched",
+        str | None,
+        option("NAME", "matched (the default), autoencoder, vae or mynet.py:Net.", "--design"),
+    ] = None,
     k: Annotated[int | None, option("N", "Bits in a block.", "--k")] = None,
     n: Annotated[int | None, option("N", "Complex channel uses in a block.", "--n")] = None,
-    channel: options.Channel = None,
+    channel: options.AnyChannel = None,
     csi: options.Csi = None,
     relay_gain: options.RelayGain = None,
     duplex: options.Duplex = None,
     fading: options.Fading = None,
+    effects: options.Effects = None,
     ebn0: options.Ebn0 = None,
     rsi: options.Rsi = None,
     csi_quality: options.CsiQuality = None,
     start: Annotated[
         str | None, option("MODEM", "A model or a codebook to start from.", "--from")
+    ] = None,
+    receiver_only: Annotated[
+        bool, typer.Option("--receiver-only", help="With --from: keep the codewords.")
+    ] = False,
+    recording: Annotated[
+        Path | None,
+        option("FILE", "With --from: adapt the receiver to these known blocks.", "--recording"),
     ] = None,
     labels: options.Labels = None,
     layout: options.Layout = None,
@@ -49,6 +56,12 @@ def train(
         str | None, option("NAME", "matched: ber, bler or distance.", "--objective")
     ] = None,
     restarts: Annotated[int | None, option("N", "matched: starts to keep the best of.")] = None,
+    peak: Annotated[
+        float | None, option("DB", "matched on the relay: the most |x|² over its mean.", "--peak")
+    ] = None,
+    correction: Annotated[
+        bool | None, _switch("correction", "matched on the relay: learn past the loop's model.")
+    ] = None,
     memory: Annotated[int | None, option("N", "matched: bits that a trellis remembers.")] = None,
     epochs: Annotated[int | None, option("N", "autoencoder, vae: passes over the set.")] = None,
     samples: Annotated[int | None, option("N", "autoencoder, vae: the size of the set.")] = None,
@@ -93,7 +106,10 @@ def train(
     Repeat an interrupted command to resume it.
     """
     arguments = dict(locals())
-    check_writable(arguments.pop("output"), overwrite=arguments.pop("force"))
+
+    from shortblock.files.model_file import check_model_path
+
+    check_model_path(arguments.pop("output"), overwrite=arguments.pop("force"))
     checkpoint = arguments["checkpoint"] = checkpoint or Path(f"{output}.checkpoint")
     if checkpoint.resolve() == output.resolve():
         raise InputError(f"{output} cannot be both the model and the checkpoint: rename one")

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 
 from shortblock.errors import InputError
-from shortblock.files.atomic import replacing
+from shortblock.files.arrays import ARRAY_SUFFIXES
+from shortblock.files.atomic import check_writable, replacing
 
 FORMAT = 1
 _KEY = "shortblock"
@@ -27,6 +28,14 @@ def content_hash(data: object, tensors: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
+def check_model_path(path: str | PathLike[str], *, overwrite: bool) -> None:
+    """Refuse a name that cannot be written, or that would be read back as a codebook."""
+    if check_writable(path, overwrite=overwrite).suffix.lower() in ARRAY_SUFFIXES:
+        raise InputError(
+            f"{path} is named like a codebook file: end a model's name in .safetensors"
+        )
+
+
 def write_model(
     path: str | PathLike[str],
     header: Mapping[str, Any],
@@ -35,6 +44,7 @@ def write_model(
     overwrite: bool = False,
 ) -> None:
     """Store `header` and `tensors`. Complex tensors are stored as real pairs."""
+    check_model_path(path, overwrite=overwrite)
     stored = {name: _plain(tensor) for name, tensor in tensors.items()}
     pairs = sorted(name for name, tensor in tensors.items() if tensor.is_complex())
     whole = json.loads(json.dumps({**header, "format": FORMAT, "complex": pairs}))

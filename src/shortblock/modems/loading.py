@@ -15,6 +15,7 @@ from shortblock.files.arrays import ARRAY_SUFFIXES
 from shortblock.files.model_file import read_model
 from shortblock.files.user_code import CLASS_REFERENCE, load_class
 from shortblock.link import Link
+from shortblock.modems.catalogue import catalogue
 from shortblock.modems.stored import STORED
 from shortblock.modems.table import CodebookModem
 from shortblock.protocols import Modem, Receiver
@@ -144,7 +145,9 @@ def _open(text: str, modem: type[Modem] | Modem | None) -> Modem:
         return _from_file(Path(weights), kind) if weights else build_modem(kind, {})
     if re.search(r"[./\\]", text):
         raise InputError(f"no such file: {text}")
-    name = one_of("modem", text, SCHEMES)
+    name = one_of("modem", text, [*SCHEMES, *catalogue()])
+    if name not in SCHEMES:
+        return _from_file(catalogue()[name], None)
     return CodebookModem.from_codewords(SCHEMES[name].codebook(), scheme=name)
 
 

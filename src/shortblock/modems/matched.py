@@ -1,26 +1,53 @@
 """The `matched` design on the relay: a free codebook, learned through the loop's likelihood."""
 
+from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from shortblock.codebooks.power import POWER_CONSTRAINTS, normalise
+from shortblock.codebooks.power import POWER_CONSTRAINTS, normalise, under_peak
 from shortblock.csi import CSI
-from shortblock.errors import one_of, whole_number
+from shortblock.errors import InputError, one_of, whole_number
 from shortblock.labels import label_table
 from shortblock.link import Link
 from shortblock.modems.table import MAX_USES, CodebookModem, TableModem
 from shortblock.protocols import Modem, Receiver
+from shortblock.receivers.correction import Correction
 from shortblock.receivers.learned import LearnedReceiver
+from shortblock.units import from_db
 
 MAX_MATCHED_BITS = 10
 
 
 class LearnedForRelay(Modem):
-    """A code with a receiver learned for the relay. On a direct link it is only a codebook."""
+    """A code with a receiver learned for the relay. On a direct link it is only a codebook.
 
-    power: str
+    `peak` limits |x|², in dB above its mean. A subclass supplies `metric_llrs`.
+    """
+
+    def __init__(
+        self, k: int, n: int, coherent: bool, power: str, peak: float | None, correction: bool
+    ) -> None:
+        super().__init__(k, whole_number("n", n, 1, MAX_USES))
+        self.coherent, self.power = coherent, one_of("power", power, POWER_CONSTRAINTS)
+        if peak is not None and not (isinstance(peak, Real) and 0 <= float(peak) <= 30):
+            raise InputError(f"peak must be from 0 to 30 dB above the mean power, not {peak!r}")
+        self.peak = peak
+        self.correction = Correction(self.k, self.n, coherent) if correction else None
+
+    def metric_llrs(self, y: Tensor, csi: CSI) -> Tensor:
+        raise NotImplementedError
+
+    def expected(self, pairs: Tensor) -> Tensor:
+        """What the receiver takes symbols, as real pairs, to be on the air."""
+        return pairs if self.correction is None else self.correction.sent(pairs)
+
+    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
+        if self.correction is None:
+            return self.metric_llrs(y, csi)
+        y = self.correction.received(y)
+        return self.correction.forward(self.metric_llrs(y, csi), y, csi)
 
     @property
     def receiver_name(self) -> str:
@@ -32,7 +59,8 @@ class LearnedForRelay(Modem):
         return CodebookModem.from_modem(self, None).for_link(link)
 
     def settings(self) -> dict[str, Any]:
-        return {**super().settings(), "coherent": self.coherent, "power": self.power}
+        chosen = {"coherent": self.coherent, "power": self.power, "peak": self.peak}
+        return {**super().settings(), **chosen, "correction": self.correction is not None}
 
 
 class MatchedModem(LearnedForRelay, TableModem):
@@ -45,12 +73,19 @@ class MatchedModem(LearnedForRelay, TableModem):
     design = "matched"
     signs: Tensor
 
-    def __init__(self, k: int, n: int, coherent: bool = True, power: str = "block") -> None:
+    def __init__(
+        self,
+        k: int,
+        n: int,
+        coherent: bool = True,
+        power: str = "block",
+        peak: float | None = None,
+        correction: bool = False,
+    ) -> None:
         super().__init__(
-            whole_number("k", k, 1, MAX_MATCHED_BITS), whole_number("n", n, 1, MAX_USES)
+            whole_number("k", k, 1, MAX_MATCHED_BITS), n, coherent, power, peak, correction
         )
         k, n = self.k, self.n
-        self.coherent, self.power = coherent, one_of("power", power, POWER_CONSTRAINTS)
         self.register_buffer("signs", 1 - 2 * label_table(k), persistent=False)
         self.linear = nn.Parameter(nn.init.orthogonal_(torch.empty(k, 2 * n)) * (n / k) ** 0.5)
         self.constant = nn.Parameter(torch.randn(2 * n) * (0.1 if coherent else 0.6))
@@ -60,7 +95,8 @@ class MatchedModem(LearnedForRelay, TableModem):
     @property
     def codebook(self) -> Tensor:
         rows = torch.addmm(self.free + self.constant, self.signs, self.linear)
-        return normalise(torch.view_as_complex(rows.reshape(-1, self.n, 2)), self.power)
+        words = normalise(torch.view_as_complex(rows.reshape(-1, self.n, 2)), self.power)
+        return words if self.peak is None else under_peak(words, self.power, from_db(self.peak))
 
     @torch.no_grad()
     def adopt(self, codebook: Tensor) -> None:
@@ -72,3 +108,13 @@ class MatchedModem(LearnedForRelay, TableModem):
 
     def active_receiver(self, csi: CSI) -> Receiver:
         return self.receiver
+
+    def metric_llrs(self, y: Tensor, csi: CSI) -> Tensor:
+        expected = self.expected(torch.view_as_real(self.codebook))
+        return self.receiver.forward(y, csi, torch.view_as_complex(expected))
+
+    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
+        # A correction works on bits, so with one no codeword is the most likely.
+        if self.correction is None:
+            return self.receiver.decide(y, csi, self.codebook)
+        return self.decode(y, csi) > 0

@@ -9,14 +9,15 @@ from torch import Tensor, nn
 
 from shortblock.algebra import Split
 from shortblock.batching import in_runs
-from shortblock.codebooks.power import POWER_CONSTRAINTS, normalise
+from shortblock.codebooks.power import limit_peak, normalise
 from shortblock.codebooks.textbook import psk, qam
 from shortblock.codebooks.trellis import Trellis
-from shortblock.errors import one_of, whole_number
+from shortblock.csi import CSI
+from shortblock.errors import InputError, whole_number
 from shortblock.modems.matched import LearnedForRelay
-from shortblock.modems.table import MAX_USES
 from shortblock.receivers.learned import BeliefNetwork
 from shortblock.receivers.trellis import trellis_llrs
+from shortblock.units import from_db
 
 MAX_TRELLIS_BITS = 64
 # In a fade, a PSK symbol of so many bits needs about this energy for its share of the errors.
@@ -36,12 +37,20 @@ class TrellisModem(LearnedForRelay):
     starts: Tensor
 
     def __init__(
-        self, k: int, n: int, coherent: bool = True, power: str = "block", memory: int = 4
+        self,
+        k: int,
+        n: int,
+        coherent: bool = True,
+        power: str = "block",
+        peak: float | None = None,
+        correction: bool = False,
+        memory: int = 4,
     ) -> None:
         super().__init__(
-            whole_number("k", k, 1, MAX_TRELLIS_BITS), whole_number("n", n, 1, MAX_USES)
+            whole_number("k", k, 1, MAX_TRELLIS_BITS), n, coherent, power, peak, correction
         )
-        self.coherent, self.power = coherent, one_of("power", power, POWER_CONSTRAINTS)
+        if peak is not None and self.power != "block":
+            raise InputError("a trellis code takes a peak limit under block power only")
         memory = whole_number("memory", memory, 1, 8)
         self.trellis = Trellis.spread(self.k, self.n, memory, pilot=not coherent)
         fresh, branches = self.trellis.fresh, self.trellis.branches
@@ -62,10 +71,12 @@ class TrellisModem(LearnedForRelay):
 
     def symbols(self) -> list[Tensor]:
         """Each use's symbol for each of its branches, as real pairs `[branches, 2]`."""
-        amplitudes = (self.n * self.log_energy.softmax(0)).sqrt()
+        energies = self.n * self.log_energy.softmax(0)
+        if self.peak is not None:
+            energies = limit_peak(energies, from_db(self.peak))
         shifts = self.free.split(self.trellis.branches)
         uses = []
-        for points, shift, amplitude in zip(self.points, shifts, amplitudes, strict=True):
+        for points, shift, amplitude in zip(self.points, shifts, energies.sqrt(), strict=True):
             pairs = (shift.reshape(-1, *points.shape) + points).reshape(-1, 1, 2)
             unit = normalise(torch.view_as_complex(pairs), self.power)
             uses.append(amplitude * torch.view_as_real(unit)[:, 0])
@@ -76,11 +87,11 @@ class TrellisModem(LearnedForRelay):
         pairs = torch.cat(self.symbols()).index_select(0, branches.flatten())
         return torch.view_as_complex(torch.unflatten(pairs, 0, (-1, self.n)))
 
-    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
-        symbols = [Split(*use.unbind(1)) for use in self.symbols()]
+    def metric_llrs(self, y: Tensor, csi: CSI) -> Tensor:
+        symbols = [Split(*self.expected(use).unbind(1)) for use in self.symbols()]
 
         def work(rows: slice) -> Tensor:
-            signal, belief = self.network(y[rows], csi[rows])
+            signal, belief = self.network.belief(y[rows], csi[rows])
             return trellis_llrs(signal, belief, self.trellis, symbols)
 
         return in_runs(work, y, (2**19 if y.is_cpu else 2**25) // max(self.trellis.branches))

@@ -53,7 +53,7 @@ class HardReceiver(Receiver):
         if not self.scheme.square or self.scheme.bits_per_symbol == 2:
             return y.times_conjugate(gain), unneeded
         if csi.relay_gain is None:
-            known = RelayKnowledge.of(csi, self.link)
+            known = RelayKnowledge.of(csi, self.link, y.re.shape[0])
             gain = known.phase.scaled(mean_belief(known).gain)
         else:
             gain = gain.scaled(csi.relay_gain)

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from shortblock.algebra import Split
-from shortblock.channels.relay import GAIN_RULES
+from shortblock.channels.gain_rules import GainRule, gain_rule
 from shortblock.csi import CSI
 from shortblock.link import Link
 from shortblock.receivers.posterior import MIN_NOISE
@@ -34,13 +34,14 @@ class RelayKnowledge:
     h_rr: Split | None
     given_gain: Tensor | None
     link: Link
+    rule: GainRule
     blind: bool
     """Whether nothing is known of the hops."""
 
     @classmethod
-    def of(cls, csi: CSI, link: Link) -> "RelayKnowledge":
+    def of(cls, csi: CSI, link: Link, n: int) -> "RelayKnowledge":
         noise = csi.need("noise_power").clamp_min(MIN_NOISE)
-        zero = torch.zeros_like(noise)
+        zero, rule = torch.zeros_like(noise), gain_rule(link, n)
         if link.csi == "none" and csi.h_sr is None:
             h_sr = h_rd = Split(zero, zero)
             error = torch.ones_like(noise)
@@ -56,22 +57,27 @@ class RelayKnowledge:
             rsi = h_rr.energy()
         elif not link.has_loop:
             rsi = zero
-        elif csi.relay_gain is not None and GAIN_RULES[link.relay_gain].adapts:
+        elif csi.relay_gain is not None and link.relay_gain == "variable":
             # Variable gain reveals |h_rr|², which rounding can take below zero.
             rsi = (csi.relay_gain.clamp_min(1e-15) ** -2 - first - noise).clamp_min(0)
         else:
             rsi, rsi_known = csi.need("rsi_power"), False
 
         given_gain = csi.relay_gain
-        if not GAIN_RULES[link.relay_gain].adapts:
+        if link.relay_gain == "fixed":
             if given_gain is None:
                 level = csi.need("rsi_power") if link.has_loop else zero
-                given_gain = GAIN_RULES[link.relay_gain](first, rsi, noise, level)
+                given_gain = rule(first, rsi, noise, level)
         elif error is not None:
             given_gain = None  # it was computed from the estimate of h_sr, not from h_sr
         variance = None if error is None else error * (first + second + error)
         if error is not None:
             first, second = first + error, second + error
+        if csi.gain_error is not None:
+            # Only the product is known, so the hops and α are taken to be typical.
+            first = second = zero + 1
+            given_gain = rule(first, rsi, noise, rsi)
+            hops, variance = hops / given_gain, csi.gain_error / given_gain.square()
         return cls(
             noise,
             phase,
@@ -84,6 +90,7 @@ class RelayKnowledge:
             h_rr,
             given_gain,
             link,
+            rule,
             csi.h_sr is None,
         )
 
@@ -91,7 +98,7 @@ class RelayKnowledge:
         """α, were |h_rr|² equal to `loop_power` `[..., blocks]`."""
         if self.given_gain is not None:
             return self.given_gain.expand_as(loop_power)
-        return GAIN_RULES[self.link.relay_gain](self.first_hop, loop_power, self.noise, self.rsi)
+        return self.rule(self.first_hop, loop_power, self.noise, self.rsi)
 
     def loop_powers(self, count: int = 8) -> Tensor:
         """`[count or 1, blocks]`: equally likely values of |h_rr|², with the right mean."""

@@ -8,11 +8,36 @@ from shortblock.csi import CSI
 from shortblock.receivers.likelihood import Belief, gaussian_scorer
 from shortblock.receivers.posterior import Scorer, ScoringReceiver
 
-_TINY = 1e-18
+TINY = 1e-18
 _WIDTH = 32
 
 
-class BeliefNetwork(nn.Module):
+class Perceptron(nn.Module):
+    """A ReLU network on columns, `[features, blocks]`, whose output starts at 0."""
+
+    def __init__(self, sizes: list[int]) -> None:
+        super().__init__()
+        layers = list(map(nn.Linear, sizes[:-1], sizes[1:]))
+        nn.init.zeros_(layers[-1].weight)
+        nn.init.zeros_(layers[-1].bias)
+        self.weights = nn.ParameterList(layer.weight for layer in layers)
+        self.biases = nn.ParameterList(layer.bias[:, None].detach() for layer in layers)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
+            hidden = matmul(weight, hidden.relu_() if index else hidden).add_(bias)
+        return hidden
+
+
+def aligned(y: Tensor, csi: CSI, coherent: bool) -> tuple[Split, list[Tensor]]:
+    """`y` as `[n, blocks]` with any known phase turned out of it, and any known hops' powers."""
+    if not coherent:
+        return Split.of(y), []
+    h_sr, h_rd = Split.of(csi.need("h_sr")), Split.of(csi.need("h_rd"))
+    return Split.of(y).times_conjugate(h_sr.times(h_rd).polar()[1]), [h_sr.energy(), h_rd.energy()]
+
+
+class BeliefNetwork(Perceptron):
     """Sets each block's `Belief` from a few summaries of it, so no noise or RSI level is needed.
 
     The summaries do not change with the phase of y, and the outputs scale with its size. The
@@ -21,40 +46,29 @@ class BeliefNetwork(nn.Module):
     """
 
     def __init__(self, n: int, coherent: bool) -> None:
-        super().__init__()
+        super().__init__([9 if coherent else 7, _WIDTH, _WIDTH, 7])
         self.coherent = coherent
-        sizes = [9 if coherent else 7, _WIDTH, _WIDTH, 7]
-        layers = list(map(nn.Linear, sizes[:-1], sizes[1:]))
-        nn.init.zeros_(layers[-1].weight)
-        nn.init.zeros_(layers[-1].bias)
-        self.weights = nn.ParameterList(layer.weight for layer in layers)
-        self.biases = nn.ParameterList(layer.bias[:, None].detach() for layer in layers)
         self.lag_weights = nn.Parameter(torch.stack([torch.ones(n), torch.zeros(n)]))
 
-    def forward(self, y: Tensor, csi: CSI) -> tuple[Split, Belief]:
-        """`y` as `[n, blocks]`, with any known phase turned out of it, and its belief."""
-        signal, hops = Split.of(y), []
-        if self.coherent:
-            h_sr, h_rd = Split.of(csi.need("h_sr")), Split.of(csi.need("h_rd"))
-            signal = signal.times_conjugate(h_sr.times(h_rd).polar()[1])
-            hops = [h_sr.energy(), h_rd.energy()]
+    def belief(self, y: Tensor, csi: CSI) -> tuple[Split, Belief]:
+        """`y`, aligned, and its belief."""
+        signal, hops = aligned(y, csi, self.coherent)
 
         # Fit a pole by least squares. The energy that it leaves is the block's natural scale.
         energies, d = signal.energy(), signal.delayed()
-        lags = signal.times_conjugate(d).scaled(1 / (energies[:-1].sum(0) + _TINY))
+        lags = signal.times_conjugate(d).scaled(1 / (energies[:-1].sum(0) + TINY))
         pole = lags.total()
-        scale = signal.minus(d.times(pole)).energy().mean(0) + _TINY
+        scale = signal.minus(d.times(pole)).energy().mean(0) + TINY
         size = pole.polar()[0]
         real, imaginary = (self.lag_weights @ part for part in lags)
         phase = Split(real[0] - imaginary[1], imaginary[0] + real[1]).polar()[1]
 
         powers = torch.stack([scale, *hops, energies.mean(0), energies[0], energies[-1]])
-        logs = (powers + _TINY).log()
+        logs = (powers + TINY).log()
         levels = (logs[:-3] / 4 + 1).clamp(-4, 5)
         shape = (logs[-3:] - logs[0]).clamp(-6, 12) / 2
-        hidden = torch.cat([levels, shape, torch.stack([2 * size.clamp_max(3) - 1, *phase])])
-        for index, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            hidden = matmul(weight, hidden.relu_() if index else hidden).add_(bias)
+        pole_summary = torch.stack([2 * size.clamp_max(3) - 1, *phase])
+        hidden = self(torch.cat([levels, shape, pole_summary]))
 
         # The constants are a fair belief to start from, when the outputs are still 0.
         factors = hidden[:5].clamp(-16, 16).exp2()
@@ -79,5 +93,5 @@ class LearnedReceiver(ScoringReceiver):
         self.network = BeliefNetwork(n, coherent)
 
     def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
-        signal, belief = self.network(y, csi)
+        signal, belief = self.network.belief(y, csi)
         return gaussian_scorer(signal, belief, codebook)

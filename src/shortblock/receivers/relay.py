@@ -19,7 +19,7 @@ class RelayReceiver(ScoringReceiver):
         self.link = link
 
     def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
-        known = RelayKnowledge.of(csi, self.link)
+        known = RelayKnowledge.of(csi, self.link, y.shape[1])
         return self.metric(Split.of(y).times_conjugate(known.phase), known, codebook)
 
     def metric(self, y: Split, known: RelayKnowledge, codebook: Tensor) -> Scorer:

@@ -14,13 +14,14 @@ _PHRASES = {
     "relay_gain": "{} gain",
     "duplex": "{} duplex",
     "fading": "fading per {}",
+    "effects": "{}",
     "decision": "{} decisions",
     "ebn0_db": "Eb/N0 {:.4g} dB",
     "esn0_db": "Es/N0 {:.4g} dB",
     "rsi_db": "RSI {:.4g} dB",
     "csi_quality": "CSI quality {:g}",
 }
-LINK_FIELDS = ("outer", "channel", "csi", "relay_gain", "duplex", "fading", "decision")
+LINK_FIELDS = ("outer", "channel", "csi", "relay_gain", "duplex", "fading", "effects", "decision")
 
 
 def modem_name(result: Result) -> str:

@@ -58,6 +58,8 @@ class Subject:
         result = self.result
         if result.channel not in channels:
             raise DoesNotApplyError(f"it holds on {' and '.join(channels)}, not {result.channel}")
+        if result.effects or result.relay_gain == "agc":
+            raise DoesNotApplyError("it is for the ideal link, and this one has effects or an agc")
         if result.outer:
             raise DoesNotApplyError(
                 "it is for single blocks, and these are frames of an outer code"
@@ -113,7 +115,7 @@ def _uncoded(name: str, subject: Subject) -> Theory:
     if subject.y == "mi" or (subject.result.outer and column):
         raise DoesNotApplyError("it compares as a bit error rate, so use --y ber")
     return Theory(
-        f"{name}, closed form{subject.assumption}",
+        f"{name}, closed form{', ideal link' if subject.result.effects else subject.assumption}",
         lambda snr, _: uncoded_rates(name, snr, faded=channel == "rayleigh")[column],
         ("channel",),
         rate=load(name).k,

@@ -53,7 +53,8 @@ def bind(
         bound = modem.for_link(link)
         if bound.device != device and bound.state_dict():
             bound = copy.deepcopy(bound).to(device)
-        pairs.append((bound, channel or channel_for(link)))
+        pairs.append((bound, channel_for(link, channel)))
+        pairs[-1][1].attach(inner_of(bound))
         check_modem(inner_of(bound), pairs[-1][1])
     return pairs
 
@@ -83,7 +84,8 @@ def plan_points(
         if esn0 is None:
             snrs = parse_sweep("ebn0", _DEFAULT_EBN0[str(link.channel)] if ebn0 is None else ebn0)
         else:
-            rate_db = to_db(curve.modem.k / curve.modem.n)
+            modem = curve.modem
+            rate_db = to_db(modem.k / (modem.n + modem.blocks * curve.channel.pilots))
             snrs = [round(snr - rate_db, 10) + 0.0 for snr in parse_sweep("esn0", esn0)]
         own_loops = loops if link.has_loop else [None]
         own_qualities = qualities if link.csi != "none" else [math.inf]

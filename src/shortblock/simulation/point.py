@@ -9,8 +9,9 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from shortblock.channels.base import BuiltInChannel, Impairments
 from shortblock.channels.fades import SHALLOWEST_DEPTH, LadderFades, PlainFades, fade_depth
+from shortblock.channels.gain_rules import gain_rule
+from shortblock.channels.relay import Relay
 from shortblock.channels.transmission import Level, conditions_at, send
 from shortblock.files.model_file import content_hash
 from shortblock.modems.checks import energy_profile, evaluating, probe
@@ -26,6 +27,7 @@ from shortblock.units import from_db, noise_power, to_db
 ALGORITHM = 1
 # Chunk sizes, in units. They start small and pass through round totals: 1, 2, 5, 10, 20, 40 …
 _FIRST_CHUNKS, _FULL_CHUNK = (1, 1, 3, 5, 10), 20
+_POWER_TRIALS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,21 +65,12 @@ class Curve:
         modem = inner_of(self.modem)
         return energy_profile(modem).reshape(modem.blocks, -1).mean(0).tolist()
 
-    @property
-    def standard_channel(self) -> bool:
-        channel = self.channel
-        return (
-            type(channel) not in self.foreign_classes
-            and isinstance(channel, BuiltInChannel)
-            and channel.impairments == Impairments()
-        )
-
 
 def _plain_attributes(part: object) -> dict[str, object]:
     return {
         key: value
         for key, value in vars(part).items()
-        if isinstance(value, int | float | str) and key not in ("name", "training")
+        if isinstance(value, int | float | str) and key not in ("name", "_label", "training")
     }
 
 
@@ -103,7 +96,7 @@ class Point:
     def identity(self) -> str:
         """A hash of what defines the point, and not of its name, seed, precision or device."""
         curve, behaviour = self.curve, {}
-        if curve.foreign_classes or not curve.standard_channel:
+        if curve.foreign_classes:
             # A user's code can depend on what no hash of it sees, so its behaviour counts too.
             with evaluating(curve.modem), private_global_seed("identity"):
                 _, reception = probe(curve.modem, curve.channel, self.level, 8)
@@ -116,24 +109,21 @@ class Point:
     @cached_property
     def setting(self) -> Setting:
         modem, channel, level = self.curve.modem, self.curve.channel, self.level
-        link, rate = channel.link, modem.k / modem.n
-        power = sinr = None
-        if link.relay_gain and self.curve.standard_channel:
-            noise = noise_power(level.ebn0_db, rate)
-            rsi = 0.0 if level.rsi_db is None else from_db(level.rsi_db)
-            power = relay_power(link.relay_gain, noise, rsi, self.curve.profile)
-            sinr = mean_sinr_db(link.relay_gain, noise, rsi)
+        link, n = channel.link, modem.n + modem.blocks * channel.pilots
+        rate = modem.k / n
+        power, sinr = self._relay_figures(noise_power(level.ebn0_db, rate))
         return Setting(
             modem=modem.name,
             receiver=modem.receiver_name,
             k=modem.k,
-            n=modem.n,
+            n=n,
             outer=modem.outer_name if isinstance(modem, OuterCoded) else None,
             channel=channel.name,
             csi=link.csi,
             relay_gain=link.relay_gain,
             duplex=link.duplex,
             fading=link.fading,
+            effects=link.effects,
             ebn0_db=level.ebn0_db,
             esn0_db=round(level.ebn0_db + to_db(rate), 9) + 0.0,
             rsi_db=level.rsi_db,
@@ -146,6 +136,24 @@ class Point:
             curve="c" + self.curve.fingerprint[:12],
             point=self.identity,
         )
+
+    def _relay_figures(self, noise: float) -> tuple[float | None, float | None]:
+        """The relay's mean power and the mean SINR in dB, where they can be had."""
+        channel, modem = self.curve.channel, inner_of(self.curve.modem)
+        if not isinstance(channel, Relay):
+            return None, None
+        rule = gain_rule(channel.link, modem.n)
+        rsi = 0.0 if self.level.rsi_db is None else from_db(self.level.rsi_db)
+        if channel.is_ideal:
+            return relay_power(rule, noise, rsi, self.curve.profile), mean_sinr_db(rule, noise, rsi)
+        if channel.can_run_away:
+            beside = ("relay_power", "pilots", "gain_rd", "direct_path", "destination_")
+            plain = type(channel) is Relay and all(e.startswith(beside) for e in channel.effects)
+            return relay_power(rule, noise, rsi, self.curve.profile) if plain else None, None
+        generator = keyed_generator("relay power", device=modem.device)
+        with evaluating(modem), private_global_seed("relay power"):
+            x = modem.encode(random_bits((_POWER_TRIALS, modem.k), generator))[:, None]
+            return channel.mean_power(x, self.conditions(_POWER_TRIALS), generator), None
 
     def chunk_trials(self, index: int) -> int:
         """How many trials chunk `index` has. It depends on the length of a codeword alone."""

@@ -25,6 +25,7 @@ class Setting:
     relay_gain: str | None
     duplex: str | None
     fading: str | None
+    effects: str | None = field(default=None, kw_only=True)
     ebn0_db: float
     esn0_db: float
     rsi_db: float | None

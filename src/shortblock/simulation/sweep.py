@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from shortblock.channels.transmission import asked_link
+from shortblock.channels.transmission import ChannelSource, asked_link, open_channel
+from shortblock.effects import Effects
 from shortblock.errors import InputError, one_of
 from shortblock.modems.outer import OuterCoded, outer_size
 from shortblock.protocols import Channel
@@ -48,7 +49,7 @@ class Interrupted(KeyboardInterrupt):
 def simulate(
     modems: Any,
     *,
-    channel: str | Channel | None = None,
+    channel: ChannelSource | None = None,
     ebn0: Sweep | None = None,
     esn0: Sweep | None = None,
     rsi: Sweep | None = None,
@@ -57,6 +58,7 @@ def simulate(
     relay_gain: str | None = None,
     duplex: str | None = None,
     fading: str | None = None,
+    effects: Effects | None = None,
     outer: str | None = None,
     outer_k: int | None = None,
     outer_n: int | None = None,
@@ -93,8 +95,10 @@ def simulate(
     """
     limits, seed = Limits(precision, max_blocks, max_seconds), checked_seed(seed)
     decision = one_of("decision", decision, ("bit", "codeword"))
-    asked = asked_link(channel, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading)
-    custom = channel if isinstance(channel, Channel) else None
+    opened = open_channel(channel)
+    options = {"csi": csi, "relay_gain": relay_gain, "duplex": duplex, "fading": fading}
+    asked = asked_link(opened, **options, effects=effects)
+    custom = opened if isinstance(opened, Channel) else None
     size = outer_size(outer, outer_k, outer_n)
     loaded = load_all(modems, labels, layout)
     pairs = bind(loaded, asked, custom, pick_device(device), rsi is not None)

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from shortblock.channels.relay import GAIN_RULES
+from shortblock.channels.gain_rules import GAIN_RULES
 from shortblock.theory.relay import exponential_nodes
 from shortblock.theory.tails import Array
 

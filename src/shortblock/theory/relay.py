@@ -6,7 +6,7 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from shortblock.channels.relay import GAIN_RULES
+from shortblock.channels.gain_rules import GainRule
 from shortblock.units import to_db
 
 
@@ -18,19 +18,20 @@ def exponential_nodes(count: int = 48) -> tuple[Tensor, Tensor]:
     return nodes, weights / weights.sum()
 
 
-def relay_power(relay_gain: str, noise: float, rsi: float, profile: list[float]) -> float:
+def relay_power(rule: GainRule, noise: float, rsi: float, profile: list[float]) -> float:
     """The mean of |z|² over a block whose uses have the mean energies `profile`.
 
     The pole's phase is uniform, so the echoes add in power, whatever the codebook:
     E|z[t]|² = Σ_j E[α²·|a|^2j·(|h_sr|²·profile[t−j] + N0)]. Under fixed gain this is the
     closed form with E|a|^2j = j!·(α²σ_rr²)^j.
 
-    >>> round(relay_power("fixed", 7 / 8000, 1.0, [1.0] * 7), 2)
+    >>> from shortblock.channels.gain_rules import FixedGain
+    >>> round(relay_power(FixedGain(), 7 / 8000, 1.0, [1.0] * 7), 2)
     2.76
     """
     nodes, weights = exponential_nodes()
     hop, loop = nodes[:, None], rsi * nodes
-    gain = _gain_power(relay_gain, hop, loop, noise, rsi)
+    gain = _gain_power(rule, hop, loop, noise, rsi)
     mass, n = weights[:, None] * weights * gain, len(profile)
     echoes = (
         mass * (gain * loop) ** lag * (hop * sum(profile[: n - lag]) + noise * (n - lag))
@@ -40,19 +41,19 @@ def relay_power(relay_gain: str, noise: float, rsi: float, profile: list[float])
 
 
 @lru_cache(maxsize=4096)
-def mean_sinr_db(relay_gain: str, noise: float, rsi: float) -> float:
+def mean_sinr_db(rule: GainRule, noise: float, rsi: float) -> float:
     """The mean over the fades of paper A's SINR (its eq. 6), in dB.
 
-    >>> round(mean_sinr_db("variable", 7 / 8000, 1.0), 1)
+    >>> from shortblock.channels.gain_rules import variable_gain
+    >>> round(mean_sinr_db(variable_gain, 7 / 8000, 1.0), 1)
     7.0
     """
     nodes, weights = exponential_nodes()
     first, loop, second = nodes[:, None, None], rsi * nodes[:, None], nodes
-    forwarded = _gain_power(relay_gain, first, loop, noise, rsi) * second
+    forwarded = _gain_power(rule, first, loop, noise, rsi) * second
     sinr = forwarded * first / (forwarded * (loop + noise) + noise)
     return to_db(float(sinr @ weights @ weights @ weights))
 
 
-def _gain_power(relay_gain: str, hop: Tensor, loop: Tensor, noise: float, rsi: float) -> Tensor:
-    rule = GAIN_RULES[relay_gain]
+def _gain_power(rule: GainRule, hop: Tensor, loop: Tensor, noise: float, rsi: float) -> Tensor:
     return rule(hop, loop, hop.new_tensor(noise), hop.new_tensor(rsi)).square()

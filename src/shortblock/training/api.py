@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import asdict, fields, replace
 from os import PathLike
 from typing import Any
@@ -9,23 +10,26 @@ from typing import Any
 import torch
 
 from shortblock import __version__
-from shortblock.channels.transmission import asked_link, channel_for
+from shortblock.channels.transmission import ChannelSource, asked_link, channel_for, open_channel
+from shortblock.effects import Effects
 from shortblock.errors import InputError, one_of
 from shortblock.files.model_file import content_hash
 from shortblock.files.user_code import CLASS_REFERENCE, load_class
 from shortblock.link import Link
 from shortblock.modems.checks import check_modem
 from shortblock.modems.loading import build_modem, load
-from shortblock.protocols import Channel, Modem
+from shortblock.protocols import Modem
 from shortblock.runtime import checked_seed, pick_device
 from shortblock.sweeps import Sweep, parse_sweep
 from shortblock.training.autoencoder import AutoencoderDesign, AutoencoderSettings
 from shortblock.training.checkpoint import Checkpoint
 from shortblock.training.design import Design, Task
 from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.training.freezing import encoder_frozen
 from shortblock.training.loop import Step, fit
 from shortblock.training.matched import MatchedSettings, matched_on_relay
 from shortblock.training.matched_direct import DirectSettings, matched_on_direct
+from shortblock.training.recording import FromRecording, Recording
 from shortblock.training.vae import VaeDesign, VaeSettings
 from shortblock.training.verdict import CollapseWarning, describe, judge
 
@@ -45,19 +49,22 @@ DESIGNS: dict[str, dict[str, tuple[type[Any], Callable[[Task, Any], Design[Any]]
 
 
 def train(
-    design: str | Modem | type[Modem] = "matched",
+    design: str | Modem | type[Modem] | None = None,
     *,
-    channel: str | Channel | None = None,
+    channel: ChannelSource | None = None,
     k: int | None = None,
     n: int | None = None,
     csi: str | None = None,
     relay_gain: str | None = None,
     duplex: str | None = None,
     fading: str | None = None,
+    effects: Effects | None = None,
     ebn0: Sweep | None = None,
     rsi: Sweep | None = None,
     csi_quality: Sweep | None = None,
     start: Any = None,
+    receiver_only: bool = False,
+    recording: Recording | None = None,
     seed: int = 0,
     device: str | torch.device = "auto",
     on_step: Callable[[Step], object] | None = None,
@@ -66,28 +73,36 @@ def train(
 ) -> Modem:
     """Train a design, or your own modem in place, and return it with its `history`.
 
-    `design` is a design's name, a `Modem`, its class, or `mynet.py:MyNet`. Training mixes every
+    `design` is a design's name, a `Modem`, its class, or `mynet.py:MyNet`; by default `matched`,
+    or the design of `start`. Training mixes every
     combination of `ebn0`, `rsi` (both in dB) and `csi_quality`. `settings` are the design's own,
     such as `steps`, `batch_size` and `learning_rate`; None keeps a default. `on_step` is called
     after each update, with the `step`, `steps`, `epoch`, `loss` and `modem`.
 
-    `start` is anything that `load` takes. A long or interrupted run keeps its state in the file
+    `start` is anything that `load` takes: a model to adapt, whole or `receiver_only`. With a
+    `recording` (arrays `bits`, `y` and any CSI, or a file of them), the receiver adapts to that,
+    and no channel is simulated. A long or interrupted run keeps its state in the file
     `checkpoint`, and the same call resumes from it. The verdict on the run is in the modem's
     `recipe["verdict"]`: a run that collapses also warns, and one that diverges raises.
     """
     seed = checked_seed(seed)
+    origin = None if start is None else load(start)
+    design = design or (origin.design if origin and origin.design in DESIGNS else "matched")
     own = _own_modem(design, k, n, seed)
     name = "own" if own is not None else one_of("design", design, DESIGNS)
-    asked = asked_link(channel, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading)
-    link = _training_link(asked, next(iter(DESIGNS.get(name, ["relay"]))), own)
+    if (receiver_only or recording is not None) and origin is None and own is None:
+        raise InputError("adapting a receiver needs a model to start from: give --from (start=)")
+    opened = open_channel(channel)
+    options = {"csi": csi, "relay_gain": relay_gain, "duplex": duplex, "fading": fading}
+    asked = asked_link(opened, **options, effects=effects)
+    link = _training_link(asked, next(iter(DESIGNS.get(name, ["relay"]))), own or origin)
     if rsi is not None and not link.has_loop:
         raise InputError("rsi applies to the full-duplex relay only: leave it out")
     if csi_quality is not None and link.csi == "none":
         raise InputError("csi_quality needs a fading channel and a csi level above none")
     sweeps = {"ebn0": ebn0, "rsi": rsi, "csi_quality": csi_quality}
     levels = {key: None if at is None else parse_sweep(key, at) for key, at in sweeps.items()}
-    carrier = channel if isinstance(channel, Channel) else channel_for(link)
-    origin = None if start is None else load(start)
+    carrier = channel_for(link, opened)
     if origin is not None:
         if own is not None:
             raise InputError(
@@ -97,7 +112,16 @@ def train(
         if (k or origin.k, n or origin.n) != (origin.k, origin.n):
             raise InputError(f"{origin.name} has k={origin.k} and n={origin.n}: leave k and n out")
         k, n = origin.k, origin.n
-    task = Task(carrier, k, n, **levels, seed=seed, device=pick_device(device), start=origin)
+    task = Task(
+        carrier,
+        k,
+        n,
+        **levels,
+        seed=seed,
+        device=pick_device(device),
+        start=origin,
+        recorded=recording is not None,
+    )
 
     if own is not None:
         home = own.device
@@ -108,18 +132,24 @@ def train(
         kind, build = DESIGNS[name][one_of(f"channel for {name}", link.channel, DESIGNS[name])]
         chosen = _settings(kind, settings, name)
         built = build(task, chosen)
+    carrier.attach(built.modem)
     check_modem(built.modem, carrier, trained=False)
+    if recording is not None:
+        built = FromRecording(built, recording)
 
     recipe = {
         "design": name,
         "settings": asdict(built.completed or chosen),
         "levels": [list(vars(level).values()) for level in built.levels],
         "start": origin and {"name": origin.name, "hash": content_hash("", origin.state_dict())},
+        "receiver_only": receiver_only or task.recorded,
+        "recording": built.digest if isinstance(built, FromRecording) else None,
         "seed": seed,
         "version": __version__,
     }
     kept = None if checkpoint is None else Checkpoint(checkpoint, _identity(built, recipe, link))
-    modem = fit(built, on_step, kept)
+    with encoder_frozen(built.modem) if recipe["receiver_only"] else nullcontext():
+        modem = fit(built, on_step, kept)
     modem.link = link
     verdict = judge(built, modem)
     modem.to(home).recipe = {**recipe, "verdict": verdict}
@@ -164,8 +194,11 @@ def _training_link(asked: Link, default_channel: str, own: Modem | None) -> Link
     """The paper's pairing: variable gain when the destination has CSI, fixed gain when not."""
     memory = own.link if own is not None else None
     channel = asked.implied_channel() or (memory and memory.channel) or default_channel
-    coherent = asked.csi != "none" if asked.csi else own is None or own.coherent
-    if memory is None or memory.channel != channel:
+    if asked.csi or (memory and memory.channel == channel != "awgn"):
+        coherent = (asked.csi or (memory and memory.csi)) != "none"
+    else:
+        coherent = own is None or own.coherent
+    if memory is None or memory.channel != channel or coherent != (memory.csi != "none"):
         memory = Link(channel, "fading" if coherent else "none")
     return replace(asked, channel=channel).resolve(memory, coherent=coherent)
 

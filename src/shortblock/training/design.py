@@ -35,6 +35,8 @@ class Task:
     device: torch.device
     start: Modem | None = None
     """A modem whose codewords, or weights, training starts from."""
+    recorded: bool = False
+    """Whether the blocks will come from a recording, and not from `channel`."""
 
     def levels(self, ebn0: list[float], rsi: list[float]) -> list[Level]:
         """Every combination of the levels asked for, with these defaults for the others."""

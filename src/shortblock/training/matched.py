@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from shortblock.codebooks.power import energy
 from shortblock.errors import InputError, whole_number
 from shortblock.modems.loading import build_modem
-from shortblock.modems.matched import MAX_MATCHED_BITS, MatchedModem
+from shortblock.modems.matched import MAX_MATCHED_BITS, LearnedForRelay, MatchedModem
 from shortblock.modems.matched_trellis import MAX_TRELLIS_BITS, TrellisModem
 from shortblock.protocols import Modem
 from shortblock.training.design import Design, Task
@@ -18,7 +19,12 @@ class MatchedSettings:
     """By default 1,200 for a table, and 2,000 for a trellis."""
     batch_size: int = 512
     learning_rate: float = 1e-2
-    power: str = "block"
+    power: str | None = None
+    """By default `block`, or what the starting modem keeps to."""
+    peak: float | None = None
+    """The most |x|², in dB above its mean."""
+    correction: bool | None = None
+    """Whether to learn a correction to the metric. By default, on any link but the paper's."""
     memory: int | None = None
     """The bits that a trellis code remembers. Setting it picks a trellis at any k."""
 
@@ -31,18 +37,15 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
             f"simulate MODEL:exact at --csi {link.csi}"
         )
     k = whole_number("k", 8 if task.k is None else task.k, 1, MAX_TRELLIS_BITS)
-    shape = {
-        "k": k,
-        "n": 7 if task.n is None else task.n,
-        "coherent": link.csi != "none",
-        "power": settings.power,
-    }
-    memory = settings.memory
-    if memory is None and isinstance(task.start, TrellisModem):
-        memory = task.start.trellis.memory
-    if memory is not None:
-        shape["memory"] = memory
-    listed = k <= MAX_MATCHED_BITS and memory is None
+    if not isinstance(settings.correction, bool | None):
+        raise InputError(f"correction must be True or False, not {settings.correction!r}")
+    shape = _inherited(task.start) | {"k": k, "n": 7 if task.n is None else task.n}
+    shape["coherent"] = link.csi != "none"
+    shape["correction"] = shape.get("correction") or not task.channel.is_ideal or task.recorded
+    for name in ("power", "peak", "correction", "memory"):
+        if getattr(settings, name) is not None:
+            shape[name] = getattr(settings, name)
+    listed = k <= MAX_MATCHED_BITS and "memory" not in shape
     modem = build_modem(MatchedModem if listed else TrellisModem, shape, task.seed)
     if task.start is not None:
         _start_from(task.start, modem)
@@ -51,17 +54,29 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
     schedule = Schedule(steps, settings.batch_size, settings.learning_rate)
     # The free part has many parameters, each seen seldom: at the full rate it is mostly noise.
     design = EndToEnd(modem.to(task.device), task, schedule, rate_factors={"free": 0.3})
-    design.completed = replace(settings, steps=steps)
+    design.completed = replace(settings, steps=steps, power=modem.settings()["power"])
     return design
 
 
+def _inherited(start: Modem | None) -> dict[str, Any]:
+    if isinstance(start, LearnedForRelay):
+        return start.settings()
+    if start is None or start.k > MAX_MATCHED_BITS:
+        return {}
+    energies = energy(start.codebook.detach()).mean(1)
+    return {"power": "block" if (energies - 1).abs().max() < 1e-3 else "average"}
+
+
 def _start_from(start: Modem, modem: Modem) -> None:
-    if type(start) is type(modem) and start.settings() == modem.settings():
-        modem.load_state_dict(start.state_dict())
+    alike = ("coherent", "memory")
+    if type(start) is type(modem) and all(
+        start.settings().get(name) == modem.settings().get(name) for name in alike
+    ):
+        modem.load_state_dict(start.state_dict(), strict=False)  # a correction may be new
     elif isinstance(modem, MatchedModem):
         modem.adopt(start.codebook)
     else:
         raise InputError(
             f"above k={MAX_MATCHED_BITS}, matched is a trellis code, and can start only from one "
-            f"of the same CSI level, power and memory, which {start.name} is not"
+            f"of the same CSI level and memory, which {start.name} is not"
         )

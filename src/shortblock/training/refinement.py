@@ -6,7 +6,6 @@ from os import PathLike
 import torch
 from torch import Tensor, nn
 
-from shortblock.channels.base import Impairments
 from shortblock.channels.direct import Awgn
 from shortblock.channels.fades import LadderFades
 from shortblock.channels.transmission import conditions_at
@@ -62,7 +61,7 @@ class ThroughReceiver(EndToEnd):
         """On awgn, most blocks get louder noise and a weight that undoes it: few err otherwise."""
         y, csi, weight = super().transmit(x, rows, fades, generator)
         channel = self.task.channel
-        if type(channel) is not Awgn or channel.impairments != Impairments():
+        if type(channel) is not Awgn or not channel.is_ideal:
             return Reception(y, csi, weight)
         k, n = self.modem.k, self.modem.n
         noise = conditions_at(self.levels, k / n, rows).noise_power

@@ -11,7 +11,6 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from shortblock.channels.base import Impairments
 from shortblock.channels.relay import Relay
 from shortblock.protocols import Channel
 
@@ -32,7 +31,7 @@ class Response(NamedTuple):
 
 
 def is_linear_relay(channel: Channel) -> bool:
-    return type(channel) is Relay and channel.impairments == Impairments()
+    return type(channel) is Relay and channel.is_ideal
 
 
 def relay_responses(carry: Carrier, blocks: int, n: int, generator: torch.Generator) -> Response:

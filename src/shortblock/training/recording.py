@@ -1,0 +1,103 @@
+"""Adapting a receiver to a recording of known blocks, with no model of the channel."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from os import PathLike
+from typing import Any, TypeAlias
+
+import torch
+from torch import Tensor
+
+from shortblock.csi import COMPLEX_FIELDS, CSI
+from shortblock.errors import InputError, MissingCSIError
+from shortblock.files.arrays import read_arrays
+from shortblock.files.model_file import content_hash
+from shortblock.protocols import Modem, Reception
+from shortblock.runtime import as_tensor, keyed_generator
+from shortblock.training.design import Design
+from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.training.validation import Validation, cross_entropy, measure
+
+Recording: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+
+MIN_BLOCKS = 100
+_MAX_HELD_OUT = 2**15
+
+
+class FromRecording(EndToEnd):
+    """A fifth of the blocks are held out, and the weights that do best on those are kept."""
+
+    patience = 5
+
+    def __init__(self, design: Design[Any], recording: Recording) -> None:
+        """`design` gives the modem, and the schedule if it has one of this kind."""
+        if isinstance(design, EndToEnd):
+            super().__init__(design.modem, design.task, design.schedule, design.rate_factors)
+        else:
+            super().__init__(design.modem, design.task, Schedule(learning_rate=3e-4))
+        self.completed, self.levels = design.completed, []
+        # A tuple, so that a checkpoint does not take the data for state.
+        self.blocks = _known_blocks(recording, self.modem)
+        bits, y, csi = self.blocks
+        self.digest = content_hash("", {"bits": bits, "y": y, **csi.known()})
+        count, device = len(bits), self.task.device
+        shuffle = keyed_generator("held out", self.task.seed, device=device)
+        order = torch.randperm(count, generator=shuffle, device=device)
+        held_out = min(count // 5, _MAX_HELD_OUT)
+        self.split = order[held_out:], order[:held_out]
+
+    def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
+        rows, size = self.split[0], (int(self.schedule.batch_size),)
+        for _ in range(self.steps_per_epoch):
+            yield rows[torch.randint(len(rows), size, generator=generator, device=rows.device)]
+
+    def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
+        bits, y, csi = (part[batch] for part in self.blocks)
+        return cross_entropy(self.modem.decode(y, csi), bits).mean()
+
+    def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
+        rows = self.split[1]
+        bits, y, csi = (part[rows] for part in self.blocks)
+        trial = bits, torch.zeros_like(rows), Reception(y, csi, torch.ones_like(bits[:, 0]))
+        return measure(modem.decode, [trial], balanced=False)
+
+
+def _known_blocks(recording: Recording, modem: Modem) -> tuple[Any, Any, Any]:
+    """The bits, y and CSI of each block."""
+    if isinstance(recording, Mapping):
+        name, arrays = "the recording", dict(recording)
+    else:
+        tables = read_arrays(recording)
+        name, arrays = str(recording), {key.lower(): tables[key].values for key in tables}
+    if not {"bits", "y"} <= arrays.keys():
+        raise InputError(f"{name} must hold arrays named bits and y, and any CSI such as h_sr")
+
+    def rows(key: str, width: int, dtype: torch.dtype) -> Tensor:
+        values = as_tensor(key, arrays[key], dtype, modem.device).detach()
+        if not values.isfinite().all():
+            raise InputError(f"{key} in {name} holds NaN or infinity: remove those blocks")
+        if sum(size > 1 for size in values.shape) <= 1 and values.numel() % width == 0:
+            return values.reshape(-1, width)
+        if values.ndim != 2 or width not in values.shape:
+            raise InputError(f"{key} in {name} must be [blocks, {width}], not {list(values.shape)}")
+        return values if values.shape[1] == width else values.T
+
+    bits, y = rows("bits", modem.k, torch.float32), rows("y", modem.n, torch.complex64)
+    state = {}
+    for key in {field.name for field in fields(CSI)} & arrays.keys():
+        per_use = key == "h" and as_tensor(key, arrays[key], y.dtype, y.device).numel() == y.numel()
+        dtype = torch.complex64 if key in COMPLEX_FIELDS else torch.float32
+        values = rows(key, modem.n if per_use else 1, dtype)
+        values = values.expand(len(y), -1) if len(values) == 1 else values
+        state[key] = values if key == "h" else values[:, 0]
+    for key, values in {"bits": bits, **state}.items():
+        if len(values) != len(y):
+            raise InputError(f"{name} has {len(y):,} blocks of y, but {len(values):,} of {key}")
+    if len(y) < MIN_BLOCKS:
+        raise InputError(f"{name} has {len(y)} blocks: record at least {MIN_BLOCKS}")
+    try:
+        modem.encode(bits)
+        modem.decode(y[:2], CSI(**state)[:2])
+    except MissingCSIError as error:
+        raise InputError(f"this receiver needs {error.field}: add it to {name}") from error
+    return bits, y, CSI(**state)
