@@ -219,6 +219,16 @@ def test_a_users_modem_gets_csi_or_a_reason():
         symbols(OwnModem(2.0))
 
 
+def test_links_beyond_the_papers(cli):
+    link = sb.Link("relay", relay_gain="agc", effects="rician=10").resolve()
+    modem = sb.load("qpsk+hamming").for_link(link)
+    symbols(modem, outer="ldpc")
+    done = cli("channel tx.cf32 -o rx.cf32 --ebn0 25 --effect rician=10")
+    assert all(word in done.out for word in ("agc", "rician=10"))
+    decode_file(modem, "rx.cf32", "out.bin", outer="ldpc")
+    assert Path("out.bin").read_bytes() == DATA
+
+
 def test_llrs_are_calibrated():
     x = symbols("qpsk")
     mistuned(x + noise(len(x), 3), 0.01).astype(np.complex64).tofile("rx.cf32")

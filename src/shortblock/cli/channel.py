@@ -7,7 +7,7 @@ from shortblock.cli.options import option
 def channel(
     recording: radio_options.Recording,
     output: Annotated[str, option("RECORDING", "Likewise.", "-o", "--output")],
-    channel: options.Channel = None,
+    channel: options.AnyChannel = None,
     ebn0: Annotated[str | None, option("DB", "Eb/N0, with all of a frame charged.")] = None,
     esn0: Annotated[str | None, option("DB", "Es/N0, instead of --ebn0.")] = None,
     rsi: Annotated[str | None, option("DB", "Residual self-interference; 0 by default.")] = None,
@@ -18,6 +18,7 @@ def channel(
     relay_gain: options.RelayGain = None,
     duplex: options.Duplex = None,
     fading: options.Fading = None,
+    effects: options.Effects = None,
     n: Annotated[
         int | None, option("USES", "The block length, if the recording is not frames.", "--n")
     ] = None,
@@ -28,7 +29,7 @@ def channel(
     force: options.Force = False,
 ) -> None:
     """Pass a recording through a simulated channel."""
-    arguments = dict(locals())
+    arguments = {**locals(), "effects": effects or None}
     arguments["overwrite"] = arguments.pop("force")
 
     from shortblock.radio.propagation import apply_channel
@@ -36,8 +37,9 @@ def channel(
 
     with radio_options.share_done(output) as show:
         done = apply_channel(**arguments, on_progress=show)
-    facts = {**vars(done.link), "ebn0_db": done.ebn0_db, "esn0_db": done.esn0_db}
-    words = [phrase(*fact) for fact in {**facts, "rsi_db": done.rsi_db}.items()]
+    facts = {**vars(done.link), "channel": done.channel}
+    levels = {"ebn0_db": done.ebn0_db, "esn0_db": done.esn0_db, "rsi_db": done.rsi_db}
+    words = [phrase(*fact) for fact in (facts | levels).items()]
     kept = f"; CSI in {done.csi_file}" if done.csi_file else ""
     radio_options.report(
         output, f"{done.symbols:,} symbols: {', '.join(filter(None, words))}{kept}"

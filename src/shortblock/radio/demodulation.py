@@ -37,7 +37,9 @@ class Demodulator:
         self.modem, self.layout = modem, layout
         remembered = modem.link.channel if modem.link else None
         channel = asked.implied_channel() or remembered
-        asked = replace(asked, channel="relay" if channel in (None, "awgn") else channel)
+        asked = replace(
+            asked, channel="relay" if channel in (None, "awgn") else channel, effects=""
+        )
         self._faded_link = replace(asked.resolve(modem.link, coherent=modem.coherent), csi="none")
         self._steady = SteadyChannel(layout)
         self.lacks_csi = False

@@ -6,7 +6,7 @@ It is the same in every frame, so a receiver adds up frames until its CRC holds.
 
 import struct
 from binascii import crc_hqx
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -32,6 +32,7 @@ _LINKS = [
     Link("awgn", "none"),
     *(Link("rayleigh", csi, fading=span) for csi, span in product(_LEVELS, ("use", "block"))),
     *(Link("relay", *rest) for rest in product(_LEVELS, ("variable", "fixed"), ("full", "half"))),
+    *(Link("relay", csi, "agc", duplex) for csi, duplex in product(_LEVELS, ("full", "half"))),
 ]
 _COHERENT = 128
 
@@ -44,7 +45,7 @@ class Header:
     outer: tuple[int, int] | None
     """The information and coded bits of the LDPC code."""
     link: Link | None
-    """The link that the modem remembers. With `coherent`, it sets the defaults of `channel`."""
+    """The link that the modem remembers, less its effects: the default of `channel`."""
     coherent: bool
     version: int = FORMAT
 
@@ -55,7 +56,7 @@ class Header:
                 f"frames take a modem of one block with k and n up to 256, not {modem.name} "
                 f"(k={modem.k}, n={modem.n}, {modem.blocks} blocks)"
             )
-        link = modem.link and modem.link.resolve(coherent=modem.coherent)
+        link = modem.link and replace(modem.link, effects=None).resolve(coherent=modem.coherent)
         return cls(modem.k, modem.n, fingerprint(modem), outer, link, modem.coherent)
 
     def symbols(self, reference: Tensor) -> Tensor:

@@ -9,11 +9,19 @@ import torch
 from torch import Tensor
 
 from shortblock.channels.fades import PlainFades
-from shortblock.channels.transmission import Level, asked_link, channel_for, conditions_at
+from shortblock.channels.transmission import (
+    ChannelSource,
+    Level,
+    asked_link,
+    channel_for,
+    conditions_at,
+    open_channel,
+)
 from shortblock.codebooks.power import energy
+from shortblock.csi import CSI
+from shortblock.effects import Effects
 from shortblock.errors import InputError, whole_number
 from shortblock.link import Link
-from shortblock.protocols import Channel
 from shortblock.radio.csi_file import csi_path, new_csi_file
 from shortblock.radio.framing import frame_rate
 from shortblock.radio.header import Header
@@ -31,6 +39,7 @@ _CHUNK_SYMBOLS = 2**18
 @dataclass(frozen=True)
 class Carried:
     symbols: int
+    channel: str
     link: Link
     ebn0_db: float | None
     """For each bit of the file, with all of a frame charged; None if there are no frames."""
@@ -43,7 +52,7 @@ def apply_channel(
     recording: Place,
     output: Place,
     *,
-    channel: str | Channel | None = None,
+    channel: ChannelSource | None = None,
     ebn0: float | str | None = None,
     esn0: float | str | None = None,
     rsi: float | str | None = None,
@@ -52,6 +61,7 @@ def apply_channel(
     relay_gain: str | None = None,
     duplex: str | None = None,
     fading: str | None = None,
+    effects: Effects | None = None,
     n: int | None = None,
     csi_file: Place | None = None,
     seed: int = 0,
@@ -69,7 +79,12 @@ def apply_channel(
     snr = _level("esn0", esn0) if ebn0 is None else _level("ebn0", ebn0)
     quality = math.inf if csi_quality is None else _level("csi_quality", csi_quality)
     loop, seed = 0.0 if rsi is None else _level("rsi", rsi), checked_seed(seed)
-    asked = asked_link(channel, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading)
+    opened = open_channel(channel)
+    asked = asked_link(
+        opened, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading, effects=effects
+    )
+    if "decode_and_forward" in asked.effect_values:
+        raise InputError("a relay that decodes would not pass preambles and pilots: leave it out")
     if rsi is not None and asked.implied_channel() is None:
         asked = replace(asked, channel="relay")
     check_recording_output(output, overwrite, *files_of(recording))
@@ -96,7 +111,7 @@ def apply_channel(
             raise InputError("rsi applies to the full-duplex relay only: leave it out")
         if csi_quality is not None and link.csi == "none":
             raise InputError("csi_quality needs a fading channel and a csi level above none")
-        carrier = channel if isinstance(channel, Channel) else channel_for(link)
+        carrier = channel_for(link, opened)
         level = Level(snr - to_db(rate) * (ebn0 is None), loop if link.has_loop else None, quality)
         conditions = conditions_at([level], rate, torch.zeros(1, dtype=torch.long))
         esn0_db = level.ebn0_db + to_db(rate)
@@ -112,13 +127,20 @@ def apply_channel(
                 y, known, _ = carrier.transmit(x[None] / size, conditions, PlainFades(), generator)
             write(y)
             if write_csi is not None:
-                write_csi(y[0], known[0])
+                noise = conditions.noise_power.expand(len(x))  # a user's channel may leave it out
+                write_csi(y[0], CSI(**{"noise_power": noise, **known[0].known()}))
             symbols += x.numel()
             if on_progress is not None:
                 share = source.position / source.length if source.length else 0.0
                 on_progress(f"{symbols:,} symbols", share)
     return Carried(
-        symbols, link, level.ebn0_db if header else None, esn0_db, level.rsi_db, csi_file
+        symbols,
+        carrier.name,
+        link,
+        level.ebn0_db if header else None,
+        esn0_db,
+        level.rsi_db,
+        csi_file,
     )
 
 
