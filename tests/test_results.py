@@ -93,3 +93,15 @@ def test_other_files_are_never_overwritten(tmp_path):
         with pytest.raises(sb.InputError, match=message):
             sb.simulate("bpsk", ebn0=1, output=path)
         assert path.read_text() == text
+
+
+def test_merge_adds_other_seeds_and_counts_overlaps_once(cli):
+    [short] = sb.simulate("bpsk", ebn0=0, precision=0.2, output="a.csv")
+    [long] = sb.simulate("bpsk", ebn0=0, precision=0.05, output="b.json")
+    other, _ = sb.simulate("bpsk", ebn0=[0, 1], precision=0.2, seed=1, output="c.csv")
+    assert f"{short.blocks:,} blocks overlapped" in cli("merge a.csv b.json c.csv -o all.csv").out
+    joined = read_results("all.csv")
+    assert (len(joined), joined[0].blocks) == (2, long.blocks + other.blocks)
+    assert joined[0].bit_errors == long.bit_errors + other.bit_errors
+    cli("merge c.csv all.csv a.csv -o all.csv")
+    assert read_results("all.csv") == joined

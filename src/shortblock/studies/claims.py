@@ -192,7 +192,7 @@ def _span(row: Row, y: str) -> Span:
     value, seeds = row[y], row.get("seeds", 1)
     deviation = row.get(f"{y}_deviation") if seeds > 1 else None
     reach = float(stdtrit(seeds - 1, 0.975)) * deviation / seeds**0.5 if deviation else 0.0
-    low, high = (float(row.get(f"{y}_{end}", value)) for end in ("low", "high"))
+    low, high = (row[f"{y}_low"], row[f"{y}_high"]) if f"{y}_low" in row else (value, value)
     return min(low, value - reach), max(high, value + reach)
 
 

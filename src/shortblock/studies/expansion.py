@@ -8,6 +8,7 @@ from typing import Any
 
 from shortblock.errors import InputError, one_of
 from shortblock.report.inspection import inspect
+from shortblock.simulation.engine import Limits
 from shortblock.simulation.sweep import simulate
 from shortblock.studies.calls import Packer
 from shortblock.studies.catalogue import study_path
@@ -30,6 +31,7 @@ from shortblock.training.api import DESIGNS, train
 from shortblock.training.end_to_end import Schedule
 
 SCALES = ("quick", "full")
+_EFFORT = ("seed", *(field.name for field in fields(Limits)))
 
 
 def load_study(source: str | PathLike[str], scale: str) -> Study:
@@ -160,7 +162,7 @@ def _curve(
         options |= {key: levels[key] for key in RANGES if key in levels}
     if entry.receiver:
         options["receiver"] = entry.receiver
-    own = {key: at for key, at in given.items() if key not in (*RANGES, "seed", "precision")}
+    own = {key: at for key, at in given.items() if key not in (*RANGES, *_EFFORT)}
     labels = _labels(own, "") | ({"sweep": sweep} if sweep else {})
     curve = _measurement(entry, model, options, labels, packer)
     return replace(curve, uncharged_db=entry.uncharged_db, together=entry.together)
@@ -184,7 +186,8 @@ def _measurement(
     labels: Row,
     packer: Packer,
 ) -> Measurement:
-    labels = (model.labels if model else {}) | labels | {"name": entry.name} | entry.tags
+    labels = (model.labels if model else {"name": "", "modem": entry.modem}) | labels
+    labels |= {"name": entry.name} | entry.tags
     # A curve's title is its name in result files, where a model's cases must not look alike.
     title = entry.name + (model.title.removeprefix(model.labels["name"]) if model else "")
     call = packer.pack(options | ({} if model else {"modem": entry.modem}), "measure")

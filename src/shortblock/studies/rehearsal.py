@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any
 
-from shortblock.channels.transmission import asked_link
+from shortblock.channels.transmission import asked_link, open_channel
 from shortblock.link import Link
 from shortblock.modems.loading import load
 from shortblock.protocols import Modem
@@ -141,6 +141,7 @@ def _first_steps(arguments: dict[str, Any], device: str) -> tuple[Modem, float]:
 def _link(arguments: dict[str, Any], modem: Modem) -> Link:
     """The link that `train` would have given the modem at the end."""
     design = str(arguments["design"]).lower()
-    asked = asked_link(**{field.name: arguments.get(field.name) for field in fields(Link)})
+    options: dict[str, Any] = {field.name: arguments.get(field.name) for field in fields(Link)}
+    asked = asked_link(**options | {"channel": open_channel(options["channel"])})
     own = None if design in DESIGNS else modem
     return _training_link(asked, next(iter(DESIGNS.get(design, ["relay"]))), own)

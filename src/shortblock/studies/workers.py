@@ -147,16 +147,17 @@ def local_client(count: int | None = None) -> Iterator[Any]:
     distributed = import_extra("distributed", "cluster")
     import_extra("cryptography", "cluster")
     quota = import_extra("dask.system", "cluster").CPU_COUNT
+    # Dask opens an HTTP port even without a dashboard. With no routes it serves nothing.
+    no_pages = {f"distributed.{node}.http.routes": list[str]() for node in ("scheduler", "worker")}
     with (
+        import_extra("dask.config", "cluster").set(no_pages),
         distributed.LocalCluster(
             n_workers=count or min(allotted_cores(), quota),
             threads_per_worker=1,
             host="127.0.0.1",
             security=True,
             dashboard_address=None,
-            worker_dashboard_address="127.0.0.1:0",
             scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            dashboard=False,
             memory_limit=0,
             silence_logs=logging.CRITICAL,
             env=_ONE_THREAD,
