@@ -3,6 +3,7 @@ import threading
 import pytest
 import torch
 
+import shortblock as sb
 from shortblock.batching import in_runs
 
 
@@ -31,3 +32,11 @@ def test_runs_go_to_single_thread_workers_and_leave_the_caller_alone(two_threads
     later.start()
     later.join()
     assert torch.get_num_threads() == seen[-1] == 2
+
+
+def test_the_thread_count_does_not_change_a_simulation(two_threads):
+    [threaded] = sb.simulate("qpsk+hamming:hard", rsi=-20, precision=0.02)
+    torch.set_num_threads(1)
+    [alone] = sb.simulate("qpsk+hamming:hard", rsi=-20, precision=0.02)
+    assert (threaded.blocks, threaded.bit_errors) == (alone.blocks, alone.bit_errors)
+    assert alone.blocks > 60_000

@@ -10,19 +10,28 @@ _HOMES = {
     "CSI": "csi",
     "Channel": "protocols",
     "Conditions": "protocols",
+    "IncompleteFileError": "radio.receiver",
     "InputError": "errors",
     "Link": "link",
     "Modem": "protocols",
+    "OuterCoded": "modems.outer",
     "Receiver": "protocols",
     "Reception": "protocols",
     "Results": "simulation.results",
     "SionnaDemapper": "export.sionna_blocks",
     "SionnaMapper": "export.sionna_blocks",
+    "apply_channel": "radio.propagation",
+    "decode_file": "radio.receiver",
+    "decode_llrs": "radio.receiver",
+    "encode_file": "radio.sender",
     "export_modem": "export.api",
     "inspect": "report.inspection",
     "load": "modems.loading",
+    "merge": "simulation.store",
     "plot": "report.curves",
+    "read_results": "simulation.store",
     "simulate": "simulation.sweep",
+    "study": "studies.runner",
     "train": "training.api",
 }
 __all__ = list(_HOMES)
@@ -35,15 +44,24 @@ if TYPE_CHECKING:
     from shortblock.export.sionna_blocks import SionnaMapper as SionnaMapper
     from shortblock.link import Link as Link
     from shortblock.modems.loading import load as load
+    from shortblock.modems.outer import OuterCoded as OuterCoded
     from shortblock.protocols import Channel as Channel
     from shortblock.protocols import Conditions as Conditions
     from shortblock.protocols import Modem as Modem
     from shortblock.protocols import Receiver as Receiver
     from shortblock.protocols import Reception as Reception
+    from shortblock.radio.propagation import apply_channel as apply_channel
+    from shortblock.radio.receiver import IncompleteFileError as IncompleteFileError
+    from shortblock.radio.receiver import decode_file as decode_file
+    from shortblock.radio.receiver import decode_llrs as decode_llrs
+    from shortblock.radio.sender import encode_file as encode_file
     from shortblock.report.curves import plot as plot
     from shortblock.report.inspection import inspect as inspect
     from shortblock.simulation.results import Results as Results
+    from shortblock.simulation.store import merge as merge
+    from shortblock.simulation.store import read_results as read_results
     from shortblock.simulation.sweep import simulate as simulate
+    from shortblock.studies.runner import study as study
     from shortblock.training.api import train as train
 
 

@@ -2,12 +2,16 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from typing import TypeVar
 
 import torch
 from torch import Tensor
+
+Item = TypeVar("Item")
+Done = TypeVar("Done")
 
 # Each worker holds the interpreter lock for about a fifth of its time.
 _MAX_WORKERS = 4
@@ -32,17 +36,25 @@ def in_runs(work: Callable[[slice], Tensor], batch: Tensor, size: int) -> Tensor
         return work(slice(None))
     pairs = -(-count // (2 * size))
     runs = tiles(count, -(-count // (2 * pairs)))
-    threads = torch.get_num_threads()
-    if not batch.is_cpu or threads == 1 or hasattr(_worker, "ready"):
-        return torch.cat([work(run) for run in runs])
+    return torch.cat(side_by_side(work, runs) if batch.is_cpu else [work(run) for run in runs])
 
+
+def worker_count() -> int:
+    """How many pieces of work `side_by_side` takes at once, within torch's thread count."""
+    return 1 if hasattr(_worker, "ready") else min(torch.get_num_threads(), _MAX_WORKERS)
+
+
+def side_by_side(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]:
+    """`work` on each item, on threads that each have their share of the cores."""
+    if worker_count() == 1 or len(items) == 1:
+        return [work(item) for item in items]
     gradients = torch.is_grad_enabled()
 
-    def in_callers_mode(run: slice) -> Tensor:
+    def in_callers_mode(item: Item) -> Done:
         with torch.set_grad_enabled(gradients):
-            return work(run)
+            return work(item)
 
-    return torch.cat(list(_pool(threads, os.getpid()).map(in_callers_mode, runs)))
+    return list(_pool(torch.get_num_threads(), os.getpid()).map(in_callers_mode, items))
 
 
 @cache

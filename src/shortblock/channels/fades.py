@@ -68,7 +68,7 @@ def fade_depth(noise_power: Tensor, rsi_power: Tensor | None) -> Tensor:
 
 
 def rician(scatter: Tensor, factor_db: float | None, generator: torch.Generator) -> Tensor:
-    """CN(0, 1) `scatter` with a line of sight K times as strong, at any phase; unit power in all."""
+    """CN(0, 1) `scatter` with a line of sight K times as strong, at any phase; unit power."""
     if factor_db is None:
         return scatter
     factor, phase = from_db(factor_db), 2 * math.pi * uniform(scatter.shape, generator)

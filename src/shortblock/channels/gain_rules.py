@@ -1,6 +1,7 @@
 """How the relay sets its gain α."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -11,7 +12,7 @@ from shortblock.link import Link
 from shortblock.units import from_db
 
 
-class GainRule(Protocol):
+class GainRule(Hashable, Protocol):
     def __call__(self, hop: Tensor, loop: Tensor, noise: Tensor, rsi: Tensor) -> Tensor:
         """α, from |h_sr|², |h_rr|², the relay's N0 and σ_rr². It broadcasts against all four."""
 

@@ -1,4 +1,4 @@
-"""What real radios do to a signal, at the source, inside the relay's loop, or at the destination."""
+"""What real radios do to a signal, at the source, in the relay's loop, or at the destination."""
 
 import cmath
 import math
@@ -69,7 +69,7 @@ class Hardware:
 
 
 def saturate(z: Tensor, ceiling: float, smoothness: float) -> Tensor:
-    """Rapp's amplifier, z/(1 + (|z|²/ceiling)^p)^(1/2p), whose output power stays below `ceiling`."""
+    """Rapp's amplifier, z/(1 + (|z|²/ceiling)^p)^(1/2p), whose power stays below `ceiling`."""
     drive = smoothness * (energy(z) / ceiling + 1e-30).log()
     return z * torch.exp(torch.nn.functional.softplus(drive) / (-2 * smoothness))
 

@@ -76,7 +76,7 @@ class MeasuredRelay(_Measured, Relay):
 
 
 def measured_channel(path: str | PathLike[str]) -> BuiltInChannel:
-    """A direct link for one column of gains, a relay for two or three. Each gets unit mean power."""
+    """A direct link for one column of gains, a relay for two or three. Each gets unit power."""
     gains = _read_gains(Path(path))
     power = np.mean(abs(gains) ** 2, 0)
     if not np.isfinite(power).all() or not power.all():

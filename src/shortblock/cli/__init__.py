@@ -7,8 +7,15 @@ from typing import Annotated, NoReturn
 import typer
 
 from shortblock import __version__
+from shortblock.cli.channel import channel
+from shortblock.cli.decode import decode
+from shortblock.cli.encode import encode
+from shortblock.cli.export import export
+from shortblock.cli.inspect import inspect
+from shortblock.cli.merge import merge
 from shortblock.cli.plot import plot
 from shortblock.cli.simulate import simulate
+from shortblock.cli.study import study
 from shortblock.cli.train import train
 from shortblock.errors import InputError, RunError
 
@@ -18,7 +25,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, simulate, plot):
+for command in (train, simulate, plot, inspect, study, merge, encode, channel, decode, export):
     app.command()(command)
 
 

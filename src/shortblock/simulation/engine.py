@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from shortblock.errors import RunError, positive_number, whole_number
-from shortblock.simulation.counts import Run
+from shortblock.simulation.counts import Run, Sums
 from shortblock.simulation.point import Point
 from shortblock.simulation.results import Result, Setting
 
@@ -58,6 +58,7 @@ def measure(point: Point, stored: Result | None, limits: Limits, seed: int) -> I
     """The point's result after each chunk. All but the last have the stop `interrupted`."""
     tally, before = (stored.tally, stored.seconds) if stored else ({}, 0.0)
     setting, started = point.setting, time.perf_counter()
+    ahead: list[Sums] = []
     while True:
         run, seconds = tally.get(seed, Run()), time.perf_counter() - started
         if tally:
@@ -66,7 +67,8 @@ def measure(point: Point, stored: Result | None, limits: Limits, seed: int) -> I
                 yield replace(result, stop=reason)
                 return
             yield result
-        sums = point.simulate_chunk(seed, run.chunks)
+        # Chunks that were run ahead count one at a time, so the cores do not move the stop.
+        sums, *ahead = ahead or point.simulate_from(seed, run.chunks)
         if math.isnan(sums.entropy):
             raise RunError(f"{setting.modem} gave NaN LLRs at Eb/N0 {setting.ebn0_db:g} dB")
         tally[seed] = Run(run.chunks + 1, run.sums.plus(sums))

@@ -4,11 +4,12 @@ import inspect
 import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor, nn
 
+from shortblock.batching import side_by_side, worker_count
 from shortblock.channels.fades import SHALLOWEST_DEPTH, LadderFades, PlainFades, fade_depth
 from shortblock.channels.gain_rules import gain_rule
 from shortblock.channels.relay import Relay
@@ -163,16 +164,40 @@ class Point:
 
     def simulate_chunk(self, seed: int, index: int) -> Sums:
         """The sums of one chunk. They are the same whenever and wherever it is run."""
+        with (
+            evaluating(self.curve.modem),
+            private_global_seed("layers", self.identity, seed, index),
+        ):
+            return self._chunk(seed, index)
+
+    def simulate_from(self, seed: int, index: int) -> list[Sums]:
+        """Chunk `index`, and as many of those after it as there are cores to run them on."""
+        if index < len(_FIRST_CHUNKS) or worker_count() == 1 or not self._suits_threads:
+            return [self.simulate_chunk(seed, index)]
+        with evaluating(self.curve.modem):
+            return side_by_side(partial(self._chunk, seed), range(index, index + worker_count()))
+
+    @cached_property
+    def _suits_threads(self) -> bool:
+        """A user's code may keep state, and threads would share torch's global generator."""
+        curve = self.curve
+        if curve.foreign_classes or curve.modem.device.type != "cpu":
+            return False
+        with evaluating(curve.modem), private_global_seed("threads"):
+            before = torch.get_rng_state()
+            probe(curve.modem, curve.channel, self.level, 1)
+            return torch.equal(before, torch.get_rng_state())
+
+    def _chunk(self, seed: int, index: int) -> Sums:
         modem, trials = self.curve.modem, self.chunk_trials(index)
         generator = keyed_generator(self.identity, seed, index, device=modem.device)
-        with evaluating(modem), private_global_seed("layers", self.identity, seed, index):
-            bits = random_bits((trials, modem.k), generator)
-            x, conditions = modem.encode(bits), self.conditions(trials)
-            y, csi, weight = send(
-                x, self.curve.channel, conditions, self.fades, generator, modem.blocks
-            )
-            llr = modem.decode(y, csi)
-            decided = modem.decide(y, csi) if self.curve.decision == "codeword" else llr > 0
+        bits = random_bits((trials, modem.k), generator)
+        x, conditions = modem.encode(bits), self.conditions(trials)
+        y, csi, weight = send(
+            x, self.curve.channel, conditions, self.fades, generator, modem.blocks
+        )
+        llr = modem.decode(y, csi)
+        decided = modem.decide(y, csi) if self.curve.decision == "codeword" else llr > 0
         return _sums(bits, llr.float(), decided, weight)
 
 
