@@ -75,6 +75,7 @@ def test_the_union_bound_needs_the_very_modem(own):
         ({"outer": "ldpc"}, {"theory": "all", "y": "bler"}, "no theory"),
         ({"channel": "MyChannel"}, {"theory": "converse", "y": "bler"}, "not MyChannel"),
         ({"channel": "rayleigh", "fading": "block"}, {"theory": "union"}, "perfect CSI"),
+        ({"effects": "rician=3"}, {"theory": "converse", "y": "bler"}, "ideal link"),
         ({"receiver": "hard"}, {"theory": "union"}, "mine:exact"),
     ],
 )

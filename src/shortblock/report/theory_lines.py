@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from shortblock.channels.gain_rules import GAIN_RULES
 from shortblock.errors import InputError, one_of
 from shortblock.modems.loading import load
 from shortblock.report.naming import describe, differing, modem_name
@@ -123,6 +124,7 @@ def _evaluate(
     esn0 = at_db.get("esn0", at_db["ebn0"] + to_db(theory.rate or first.k / first.n))
     snr, rsi = 10 ** (np.array(np.broadcast_arrays(esn0, at_db["rsi"])).reshape(2, -1) / 10)
     if x == "sinr" and grid is not None:
+        rule = GAIN_RULES[str(first.relay_gain)]
         places = zip(snr.tolist(), rsi.tolist(), strict=True)
-        grid = np.array([mean_sinr_db(first.relay_gain, 1 / ratio, loop) for ratio, loop in places])
+        grid = np.array([mean_sinr_db(rule, 1 / ratio, loop) for ratio, loop in places])
     return grid, theory.values(snr, rsi)

@@ -91,14 +91,16 @@ def _converse(k: int, d: int, energy: float) -> float:
         return 0.0
     if envelope(math.exp(best[0]), best[1], 48) < 0.999 * ceiling:
         simplex = best + 0.3 * np.array([[0, 0], [1, 0], [0, -1]])
-        options: Any = {"initial_simplex": simplex, "maxfev": 50}
-        best = optimize.minimize(
-            lambda at: -envelope(math.exp(at[0]), at[1], 48) / ceiling,
-            best,
-            method="Nelder-Mead",
-            bounds=[(span[0], top + 3), (None, 500)],
-            options=options,
-        ).x
+        search: dict[str, Any] = {
+            "method": "Nelder-Mead",
+            "bounds": [(span[0], top + 3), (-math.inf, 500)],
+            "options": {"initial_simplex": simplex, "maxfev": 50},
+        }
+
+        def shortfall(at: Array) -> float:
+            return -envelope(math.exp(at[0]), at[1], 48) / ceiling
+
+        best = optimize.minimize(shortfall, best, **search).x
     return max(envelope(math.exp(best[0]), best[1], 400), 0.0)
 
 
