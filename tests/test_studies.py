@@ -8,6 +8,7 @@ import shutil
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 import shortblock as sb
@@ -131,7 +132,7 @@ def test_a_users_modem_travels_with_what_it_imports(run, tmp_path, examples):
     shutil.copy(examples / "mynet.py", tmp_path / "study_base.py")
     (tmp_path / "net.py").write_text("import study_base\nclass Net(study_base.MyNet): pass\n")
     text = LEARNED.replace("seeds = 2", 'design = "net.py:Net"')
-    text += '[[model]]\nname = "heir"\ndesign = "net.py:Net"\nstart = "first"'
+    text += '[[model]]\nname = "heir"\nstart = "first"'
     assert [row["name"] for row in run(text).tables["models"]] == ["first", "heir"]
 
     before = checked_study(tmp_path / "mine.toml", "full").models
@@ -140,6 +141,18 @@ def test_a_users_modem_travels_with_what_it_imports(run, tmp_path, examples):
         file.write("WIDTH = 3\n")
     after = checked_study(tmp_path / "mine.toml", "full").models
     assert not {model.key for model in before} & {model.key for model in after}
+
+
+def test_a_users_channel_travels_too(run, tmp_path):
+    gains = np.random.default_rng(0).normal(size=(500, 2)) @ [1, 1j]
+    np.save(tmp_path / "gains.npy", gains)
+    text = '[train]\nchannel = "gains.npy"\nk = 2\nn = 2\n[[model]]\n'
+    text += 'design = "vae"\nepochs = 1\nsamples = 4\n'
+    text += '[[curve]]\nmodel = "vae"\nchannel = "gains.npy"\nebn0 = 5\nmax_blocks = 1000'
+    [first] = run(text).results
+    np.save(tmp_path / "gains.npy", gains[:400])
+    assert run(text).results[0].point != first.point
+    assert len(list(tmp_path.glob("out/models/*.safetensors"))) == 2
 
 
 def test_shards_and_stages_add_up_to_the_whole(run, tmp_path, stored):

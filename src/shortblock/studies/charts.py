@@ -49,7 +49,11 @@ def chart_of(figure: Figure, tables: Tables) -> Chart:
         if name not in measured and not name.endswith("_deviation")
     ]
     series = []
-    for panel in grouped(rows, figure.panels):
+    # Panels run in the order of their numbers, and otherwise in the file's.
+    panels = grouped(rows, figure.panels)
+    if all(isinstance(row.get(name), int | float) for row in rows for name in figure.panels):
+        panels.sort(key=lambda panel: [panel[0][name] for name in figure.panels])
+    for panel in panels:
         for named in grouped(panel, ["name"]):
             apart = ["name", *figure.by]
             # Rows that would share a place on one line belong to different lines.

@@ -85,7 +85,8 @@ def _models(document: Document, packer: Packer) -> list[Training]:
                 named = {"name": case.get("design", document.train.get("design", "matched"))}
                 entry, given = parse(Model, named | case, [*known, *SPREADING_KEYS])
                 check_keys(given, known)
-                arguments = _plain({"design": "matched", "seed": 0} | document.train | given)
+                arguments = _plain({"seed": 0} | document.train | given)
+                arguments = _default_design(arguments.get("start"), models) | arguments
                 labels = {"name": entry.name} | _labels(arguments, "trained_") | entry.tags
                 entries.append((labels, arguments))
             varied = varying([labels for labels, _ in entries])
@@ -96,6 +97,14 @@ def _models(document: Document, packer: Packer) -> list[Training]:
                 title = described(labels, dict.fromkeys(["name", *varied]))
                 models.append(Training(title, labels, recipe, start))
     return models
+
+
+def _default_design(start: object, earlier: list[Training]) -> dict[str, Any]:
+    """A model that starts from another has its design, which `train` reads from a file."""
+    named = [model for model in earlier if fits(model.labels["name"], start)]
+    if named and "design" in named[0].labels:
+        return {"design": named[0].labels["design"]}
+    return {"design": "matched"} if start is None else {}
 
 
 def _start(name: str, labels: Row, earlier: list[Training]) -> Training | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any
 
-from shortblock.channels.transmission import asked_link, open_channel
+from shortblock.channels.transmission import asked_link, open_channel, open_channel
 from shortblock.link import Link
 from shortblock.modems.loading import load
 from shortblock.protocols import Modem
@@ -140,8 +140,9 @@ def _first_steps(arguments: dict[str, Any], device: str) -> tuple[Modem, float]:
 
 def _link(arguments: dict[str, Any], modem: Modem) -> Link:
     """The link that `train` would have given the modem at the end."""
-    design = str(arguments["design"]).lower()
-    options: dict[str, Any] = {field.name: arguments.get(field.name) for field in fields(Link)}
-    asked = asked_link(**options | {"channel": open_channel(options["channel"])})
-    own = None if design in DESIGNS else modem
-    return _training_link(asked, next(iter(DESIGNS.get(design, ["relay"]))), own)
+    design = str(arguments.get("design", modem.design or "matched")).lower()
+    options = {field.name: arguments.get(field.name) for field in fields(Link)}
+    asked = asked_link(open_channel(options.pop("channel")), **options)
+    start = load(arguments["start"]) if "start" in arguments else None
+    remembering = start if design in DESIGNS else start or modem
+    return _training_link(asked, next(iter(DESIGNS.get(design, ["relay"]))), remembering)

@@ -123,7 +123,7 @@ def _model_rows(study: Study, tables: Tables, demands: Demands) -> list[Row]:
     trained = [model for model in study.models if demands.folder.has_model(model.key)]
     shown = ("design", "k", "n", "seed", "status", "epoch", "step", "validation_loss", "codewords")
     return [
-        {"model": model.title} | {name: row[name] for name in shown} | {"file": model.key}
+        {"model": model.title} | {name: row.get(name) for name in shown} | {"file": model.key}
         for model, row in zip(trained, tables.by_seed["models"], strict=False)
     ]
 
