@@ -116,6 +116,17 @@ def test_it_beats_qpsk_at_the_same_energy_and_bandwidth(trained, tmp_path):
     assert point.bler_high < 1 - (1 - 7.73e-4) ** 4
 
 
+@pytest.mark.parametrize(("averaging", "steps"), [(True, [80, 90, 100]), (False, [100])])
+def test_it_finishes_with_the_mean_of_its_last_weights(averaging, steps):
+    seen = {}
+
+    def watch(at):
+        seen[at.step] = at.modem.classify.weight.detach().clone()
+
+    modem = sb.train("vae", **SHORT | {"epochs": 4}, averaging=averaging, on_step=watch)
+    torch.testing.assert_close(modem.classify.weight, sum(map(seen.get, steps)) / len(steps))
+
+
 def test_sent_samples_are_paid_for(trained):
     noisy = VaeModem(4, 2, width=64, sends_samples=True).eval()
     noisy.load_state_dict(trained.state_dict())

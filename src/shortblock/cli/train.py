@@ -91,6 +91,9 @@ def train(
     sends_samples: Annotated[
         bool | None, _switch("sends-samples", "vae: go on sampling after training.")
     ] = None,
+    averaging: Annotated[
+        bool | None, _switch("averaging", "vae: finish with the mean of the last weights.")
+    ] = None,
     checkpoint: Annotated[
         Path | None,
         option(

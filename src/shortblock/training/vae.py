@@ -1,5 +1,6 @@
 """Training the `vae` design, by default with the published recipe."""
 
+import copy
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,10 +18,11 @@ from shortblock.training.design import Design, Task
 from shortblock.training.samples import Samples, start_from
 from shortblock.training.softmax_loss import softmax_loss
 from shortblock.training.validation import Validation, measure
-from shortblock.units import to_db
 
-# The paper's 6 dB for its 4n network, once the uses that it leaves uncharged are paid for.
-PUBLISHED_EBN0 = round(6 + to_db(2), 2)
+# The paper's 6 and 9 dB for its 4n network, once the uses that it leaves uncharged are paid for.
+_EBN0 = {"awgn": 9.01, "rayleigh": 12.01}
+_AVERAGED_STEPS = 600
+_STEPS_BETWEEN_TERMS = 10
 _MAX_SYMBOLS = 2**27
 _MAX_BATCH_SYMBOLS = 2**20
 
@@ -34,6 +36,8 @@ class VaeSettings:
     length: int = 100
     sampling: bool = True
     sends_samples: bool = False
+    averaging: bool = True
+    """Finish with the mean of the last weights, which a fixed learning rate leaves noisy."""
     epochs: int = 150
     batch_size: int = 64
     learning_rate: float = 1e-2
@@ -59,7 +63,7 @@ class VaeSettings:
         positive_number("learning_rate", self.learning_rate, 1e3)
         if self.beta != 0:
             positive_number("beta", self.beta, 1e3)
-        for name in ("sampling", "sends_samples"):
+        for name in ("sampling", "sends_samples", "averaging"):
             if not isinstance(getattr(self, name), bool):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
         if str(self.power).lower() != "average":
@@ -83,17 +87,27 @@ class VaeDesign(Design[Tensor]):
         modem = build_modem(VaeModem, shape, task.seed).to(task.device)
         assert isinstance(modem, VaeModem)
         self.modem = start_from(task.start, modem)
-        self.levels = task.levels([PUBLISHED_EBN0], [])
+        self.levels = task.levels([_EBN0[str(task.channel.link.channel)]], [])
         sizes = (settings.samples, settings.validation_samples)
         self.samples = Samples.draw(task, modem.k, *(size * settings.length for size in sizes))
         self.epochs, self.patience = settings.epochs, settings.patience
         self.steps_per_epoch = math.ceil(settings.samples / settings.batch_size)
+        self.steps_left = self.epochs * self.steps_per_epoch
+        averages = settings.averaging and not self.patience
+        self.averaged_steps = min(_AVERAGED_STEPS, self.steps_left // 4) if averages else 0
+        self.average, self.terms = copy.deepcopy(self.modem), 0
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
         messages = self.samples.training.view(-1, self.settings.length)
         order = torch.randperm(len(messages), generator=generator, device=generator.device)
         for places in order.split(self.settings.batch_size):
             yield messages.index_select(0, places).flatten()
+            self.steps_left -= 1
+            if (
+                self.steps_left < self.averaged_steps
+                and self.steps_left % _STEPS_BETWEEN_TERMS == 0
+            ):
+                self._add_to_average()
 
     def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
         modem = self.modem
@@ -125,8 +139,20 @@ class VaeDesign(Design[Tensor]):
         measured = measure(modem.decode, [trial], balanced=False)
         return replace(measured, loss=float(self.loss(labels, generator)))
 
+    def finish(self) -> Modem:
+        if self.terms:
+            self.modem.load_state_dict(self.average.state_dict())
+        return self.modem
+
     def message_sets(self) -> dict[str, Tensor]:
         return vars(self.samples)
+
+    def _add_to_average(self) -> None:
+        self.terms += 1
+        latest = self.modem.state_dict()
+        for name, mean in self.average.state_dict().items():
+            if mean.is_floating_point():
+                mean.lerp_(latest[name], 1 / self.terms)
 
     def _rows(self, labels: Tensor) -> Tensor:
         if len(self.levels) == 1:
