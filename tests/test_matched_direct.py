@@ -146,3 +146,9 @@ def test_mistakes(options, message):
 def test_steps_that_spoil_a_code_are_undone():
     modem = sb.train(channel="awgn", start="16qam", steps=4, learning_rate=3)
     torch.testing.assert_close(modem.codebook, sb.load("16qam").codebook)
+
+
+def test_a_trained_code_decodes_without_being_told_the_noise():
+    modem = sb.train(channel="awgn", k=2, n=1, ebn0=3, steps=10, restarts=1)
+    y = modem.codebook
+    torch.testing.assert_close(modem.decode(y), modem.decode(y, sb.CSI(noise_power=10**-0.3 / 2)))

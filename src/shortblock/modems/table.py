@@ -1,6 +1,8 @@
 """Modems that are a table of codewords and a receiver."""
 
 import copy
+from dataclasses import replace
+from statistics import median
 from typing import Any
 
 import torch
@@ -15,6 +17,7 @@ from shortblock.link import Link
 from shortblock.protocols import Modem, Receiver
 from shortblock.receivers.choice import RECEIVERS, receiver_for
 from shortblock.runtime import as_tensor
+from shortblock.units import noise_power
 
 MAX_USES = 32
 
@@ -30,10 +33,18 @@ class TableModem(Modem):
         return torch.view_as_complex(pairs.index_select(0, to_index(bits)))
 
     def decode(self, y: Tensor, csi: Any = None) -> Tensor:
-        return self.active_receiver(csi).forward(y, csi, self.codebook)
+        return self.active_receiver(csi).forward(y, self._with_noise(csi, y), self.codebook)
 
     def decide(self, y: Tensor, csi: Any = None) -> Tensor:
-        return self.active_receiver(csi).decide(y, csi, self.codebook)
+        return self.active_receiver(csi).decide(y, self._with_noise(csi, y), self.codebook)
+
+    def _with_noise(self, csi: CSI, y: Tensor) -> CSI:
+        """Not told N0, a code trained on a direct link takes that of its middle training level."""
+        levels = self.recipe.get("levels")
+        if csi.noise_power is not None or not levels or not self.link or self.link.relay_gain:
+            return csi
+        noise = noise_power(median(level[0] for level in levels), self.k / self.n)
+        return replace(csi, noise_power=torch.full_like(y[:, 0].real, noise))
 
 
 class CodebookModem(TableModem):

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from shortblock.channels.gain_rules import GAIN_RULES
-from shortblock.theory.relay import exponential_nodes
+from shortblock.theory.relay import exponential_nodes, gain_power
 from shortblock.theory.tails import Array
 
 _CELLS = 1024
@@ -57,7 +57,7 @@ def relay_outage(k: int, n: int, relay_gain: str, noise: float, rsi: float) -> f
     least = (2 ** (k / n) - 1) * noise
     surplus, loop, mass = _nodes(rsi)
     hop = least + surplus
-    gain = _gain_power(relay_gain, hop, loop, noise, rsi)
+    gain = gain_power(GAIN_RULES[relay_gain], hop, loop, noise, rsi)
     pole = gain * loop
     # Bisect on ln b for the least b that carries k bits.
     log_b, step = torch.zeros_like(mass), 32.0
@@ -77,7 +77,7 @@ def sinr_outage(k: int, n: int, relay_gain: str, noise: float, rsi: float) -> fl
     threshold = 2 ** (k / n) - 1
     surplus, loop, mass = _nodes(rsi)
     least = threshold * (loop + noise)
-    gain = _gain_power(relay_gain, least + surplus, loop, noise, rsi)
+    gain = gain_power(GAIN_RULES[relay_gain], least + surplus, loop, noise, rsi)
     return _either_hop(least, threshold * noise / (gain * surplus), mass)
 
 
@@ -93,10 +93,6 @@ def _nodes(rsi: float) -> tuple[Tensor, Tensor, Tensor]:
 def _either_hop(first: Tensor, second: Tensor, mass: Tensor) -> float:
     """The chance that |h_sr|² is below `first`, or else |h_rd|² is below `second`."""
     return float((-torch.expm1(-first - second) * mass).sum())
-
-
-def _gain_power(relay_gain: str, hop: Tensor, loop: Tensor, noise: float, rsi: float) -> Tensor:
-    return GAIN_RULES[relay_gain](hop, loop, hop.new_tensor(noise), hop.new_tensor(rsi)).square()
 
 
 def _log_det(shift: Tensor, pole: Tensor, n: int) -> Tensor:

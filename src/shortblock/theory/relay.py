@@ -31,7 +31,7 @@ def relay_power(rule: GainRule, noise: float, rsi: float, profile: list[float]) 
     """
     nodes, weights = exponential_nodes()
     hop, loop = nodes[:, None], rsi * nodes
-    gain = _gain_power(rule, hop, loop, noise, rsi)
+    gain = gain_power(rule, hop, loop, noise, rsi)
     mass, n = weights[:, None] * weights * gain, len(profile)
     echoes = (
         mass * (gain * loop) ** lag * (hop * sum(profile[: n - lag]) + noise * (n - lag))
@@ -50,10 +50,11 @@ def mean_sinr_db(rule: GainRule, noise: float, rsi: float) -> float:
     """
     nodes, weights = exponential_nodes()
     first, loop, second = nodes[:, None, None], rsi * nodes[:, None], nodes
-    forwarded = _gain_power(rule, first, loop, noise, rsi) * second
+    forwarded = gain_power(rule, first, loop, noise, rsi) * second
     sinr = forwarded * first / (forwarded * (loop + noise) + noise)
     return to_db(float(sinr @ weights @ weights @ weights))
 
 
-def _gain_power(rule: GainRule, hop: Tensor, loop: Tensor, noise: float, rsi: float) -> Tensor:
+def gain_power(rule: GainRule, hop: Tensor, loop: Tensor, noise: float, rsi: float) -> Tensor:
+    """α²."""
     return rule(hop, loop, hop.new_tensor(noise), hop.new_tensor(rsi)).square()

@@ -12,7 +12,8 @@ from shortblock.channels.transmission import Level
 from shortblock.errors import InputError, positive_number, whole_number
 from shortblock.protocols import Modem, Reception
 from shortblock.runtime import random_bits
-from shortblock.training.design import Design, Task, cross_entropy
+from shortblock.training.design import Design, Task
+from shortblock.training.validation import LOSS_FLOOR, cross_entropy
 
 _EPOCHS = 20
 _MAX_GRADIENT = 3.0
@@ -53,6 +54,7 @@ class EndToEnd(Design[Tensor]):
         self.epochs = next(count for count in range(_EPOCHS, 0, -1) if steps % count == 0)
         self.steps_per_epoch = steps // self.epochs
         self.level_loss = torch.ones(len(self.levels), dtype=torch.float32, device=task.device)
+        self.steps_done = 0
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
         for _ in range(self.steps_per_epoch):
@@ -68,10 +70,15 @@ class EndToEnd(Design[Tensor]):
         )
         reception = self.transmit(self.modem.encode(batch), rows, LadderFades(), generator)
         losses = self.block_losses(batch, reception) * reception.weight
+        sums = torch.zeros_like(self.level_loss).index_add_(0, rows, losses.detach())
+        means = sums * (len(self.levels) / len(batch))
+        if not self.steps_done:
+            # A level may have had no error yet, and must not get a huge weight for that.
+            self.level_loss = (means + 0.03 * means.mean()).clamp_min(LOSS_FLOOR)
         scale = self.level_loss.log().mean().exp()
         balanced = scale * (losses / self.level_loss[rows]).mean()
-        sums = torch.zeros_like(self.level_loss).index_add_(0, rows, losses.detach())
-        self.level_loss.lerp_(sums * (len(self.levels) / len(batch)), 0.03).clamp_min_(1e-5)
+        self.steps_done += 1
+        self.level_loss.lerp_(means, max(1 / (self.steps_done + 1), 0.03)).clamp_min_(LOSS_FLOOR)
         # Adam sees a loss of steady size; the history, the geometric mean of the levels' losses.
         return balanced.detach() + (balanced - balanced.detach()) / scale
 

@@ -1,6 +1,6 @@
 """Training the `matched` design on the relay."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from shortblock.codebooks.power import energy
@@ -12,13 +12,19 @@ from shortblock.protocols import Modem
 from shortblock.training.design import Design, Task
 from shortblock.training.end_to_end import EndToEnd, Schedule
 
+# Each schedule, and the factors on its rate. A table's linear part moves every codeword at once,
+# so it can go fast. A trellis's free shifts are each seen seldom, and would be mostly noise.
+_TABLE = Schedule(800, 768, 2e-2), {"linear": 4.0, "constant": 2.0}
+_TRELLIS = Schedule(2000, 512, 1e-2), {"free": 0.3}
+
 
 @dataclass(frozen=True)
 class MatchedSettings:
+    """A schedule's None is the default for a table or for a trellis."""
+
     steps: int | None = None
-    """By default 1,200 for a table, and 2,000 for a trellis."""
-    batch_size: int = 512
-    learning_rate: float = 1e-2
+    batch_size: int | None = None
+    learning_rate: float | None = None
     power: str | None = None
     """By default `block`, or what the starting modem keeps to."""
     peak: float | None = None
@@ -50,11 +56,11 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
     if task.start is not None:
         _start_from(task.start, modem)
 
-    steps = (1200 if listed else 2000) if settings.steps is None else settings.steps
-    schedule = Schedule(steps, settings.batch_size, settings.learning_rate)
-    # The free part has many parameters, each seen seldom: at the full rate it is mostly noise.
-    design = EndToEnd(modem.to(task.device), task, schedule, rate_factors={"free": 0.3})
-    design.completed = replace(settings, steps=steps, power=modem.settings()["power"])
+    default, rate_factors = _TABLE if listed else _TRELLIS
+    given = {name: getattr(settings, name) for name in asdict(default)}
+    schedule = replace(default, **{name: at for name, at in given.items() if at is not None})
+    design = EndToEnd(modem.to(task.device), task, schedule, rate_factors)
+    design.completed = replace(settings, **asdict(schedule), power=modem.settings()["power"])
     return design
 
 
