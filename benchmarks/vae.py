@@ -8,10 +8,10 @@ import argparse
 import time
 
 import torch
+from direct_codes import AUTHORS
 from torch import nn
 
 import shortblock as sb
-from direct_codes import AUTHORS
 from shortblock.report.table import aligned
 from shortblock.units import noise_power
 
