@@ -1,7 +1,7 @@
 """The `vae` design: how fast is it, and how do its error rates compare with its authors'?
 
 python benchmarks/vae.py speed [--epochs 150]
-python benchmarks/vae.py bler [--epochs 30] [--seed N]
+python benchmarks/vae.py bler [--epochs 150] [--seed N]
 """
 
 import argparse
@@ -62,7 +62,9 @@ def bler(epochs, seed):
     rows = [["channel", "k", "n", "Eb/N0", "BLER", "95% interval", "authors", "ratio"]]
     for (channel, k, n), theirs in AUTHORS.items():
         modem = sb.train("vae", channel=channel, k=k, n=n, epochs=epochs, seed=seed)
-        points = sb.simulate(modem, ebn0=list(theirs), decision="codeword", seed=seed + 1)
+        points = sb.simulate(
+            modem, ebn0=list(theirs), decision="codeword", precision=0.1, seed=seed + 1
+        )
         for point, published in zip(points, theirs.values(), strict=True):
             interval = f"{point.bler_low:.2e} to {point.bler_high:.2e}"
             cells = [f"{point.bler:.2e}", interval, f"{published:.2e}"]
