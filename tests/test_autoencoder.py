@@ -6,9 +6,10 @@ import torch
 from torch.nn.functional import linear
 
 import shortblock as sb
+from shortblock.algebra import has_fast_bfloat16
 from shortblock.channels.transmission import channel_for
 from shortblock.modems.autoencoder import AutoencoderModem
-from shortblock.modems.dense import TanhNetwork, has_fast_bfloat16
+from shortblock.modems.dense import TanhNetwork
 from shortblock.modems.loading import build_modem
 from shortblock.runtime import complex_normal, keyed_generator, private_global_seed, random_bits
 from shortblock.training.autoencoder import AutoencoderDesign, AutoencoderSettings

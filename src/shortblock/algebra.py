@@ -10,26 +10,37 @@ _ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_l
 _WORTH_ONEDNN = 2_000_000  # multiply-adds; below this its set-up costs more than it saves
 
 
-def matmul(left: Tensor, right: Tensor) -> Tensor:
-    """`left @ right` for two matrices, by the fastest route that this torch has."""
-    if (
-        not _ONEDNN
-        or torch.compiler.is_compiling()
-        or not left.is_cpu
-        or left.dtype != torch.float32
-        or left.numel() * right.shape[1] < _WORTH_ONEDNN
-    ):
-        return left @ right
-    if not (torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)):
-        return _onednn_product(left, right)
-    product: Tensor = _OneDnnProduct.apply(left, right)  # type: ignore[no-untyped-call]
-    return product
+def takes_onednn(tensor: Tensor) -> bool:
+    """Whether oneDNN's kernels can run on `tensor` now. An exported graph cannot hold them."""
+    return _ONEDNN and tensor.is_cpu and not torch.compiler.is_compiling()
 
 
-def _onednn_product(left: Tensor, right: Tensor) -> Tensor:
+def has_fast_bfloat16(device: torch.device) -> bool:
+    return device.type == "cpu" and _ONEDNN and torch.cpu._is_avx512_bf16_supported()
+
+
+def matmul(
+    left: Tensor, right: Tensor, *, worth: int = _WORTH_ONEDNN, negative_part: bool = False
+) -> Tensor:
+    """`left @ right` for two matrices, or its minimum with 0, by the fastest route here.
+
+    oneDNN takes products of at least `worth` multiply-adds.
+    """
+    fast = takes_onednn(left) and left.dtype == torch.float32
+    if not fast or left.numel() * right.shape[1] < worth:
+        product = left @ right
+    elif torch.is_grad_enabled() and (left.requires_grad or right.requires_grad):
+        product = _OneDnnProduct.apply(left, right)  # type: ignore[no-untyped-call]
+    else:
+        return _onednn_product(left, right, negative_part)
+    return product.clamp_max(0) if negative_part else product
+
+
+def _onednn_product(left: Tensor, right: Tensor, negative_part: bool = False) -> Tensor:
     # oneDNN falls back to a very slow kernel for any layout but these two.
     weight = right.T if right.T.is_contiguous() else right.contiguous().T
-    product: Tensor = torch.ops.mkldnn._linear_pointwise(left, weight, None, "none", [], "")
+    after = ("hardtanh", [-3e38, 0.0]) if negative_part else ("none", [])
+    product: Tensor = torch.ops.mkldnn._linear_pointwise.default(left, weight, None, *after, "")
     return product
 
 

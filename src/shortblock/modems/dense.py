@@ -1,16 +1,17 @@
 """Dense layers for the published networks, on oneDNN where it is the fastest route."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from shortblock.algebra import matmul
-from shortblock.receivers.posterior import LOG2_E, tiles
+from shortblock.algebra import matmul, takes_onednn
+from shortblock.batching import keep_freed_memory, tiles
+from shortblock.receivers.posterior import LOG2_E
 
-_ONEDNN = torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 _WORTH_FUSING = 100_000  # multiply-adds
 _CPU_TILE = 1024
 
@@ -23,28 +24,8 @@ def glorot_linear(inputs: int, outputs: int) -> nn.Linear:
     return layer
 
 
-def keep_freed_memory() -> None:
-    """Free one large block, after which glibc reuses smaller ones instead of returning them.
-
-    Until a process has done so, page faults on the hidden layers cost more than their arithmetic.
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    return device.type == "cpu" and _ONEDNN and torch.cpu._is_avx512_bf16_supported()
-
-
-def product(left: Tensor, right: Tensor, *, negative_part: bool = False) -> Tensor:
-    """`left @ right`, or its minimum with 0. Unlike `matmul`, it suits very thin matrices."""
-    tracked = torch.is_grad_enabled() and (left.requires_grad or right.requires_grad)
-    general = tracked or torch.compiler.is_compiling() or not (_ONEDNN and left.is_cpu)
-    if general or left.numel() * right.shape[1] < _WORTH_FUSING:
-        return (left @ right).clamp_max(0) if negative_part else left @ right
-    weight = right.T if right.T.is_contiguous() else right.contiguous().T
-    after = ("hardtanh", [-3e38, 0.0]) if negative_part else ("none", [])
-    result: Tensor = torch.ops.mkldnn._linear_pointwise.default(left, weight, None, *after, "")
-    return result
+# The layers here are so thin that torch's own product is slow on them at any size.
+product = partial(matmul, worth=_WORTH_FUSING)
 
 
 class EluNetwork:
@@ -79,8 +60,7 @@ class TanhNetwork(nn.Module):
 
     def forward(self, x: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """`dtype` is that of the products on a CPU. Weights and gradients stay float32."""
-        general = torch.compiler.is_compiling() or not (_ONEDNN and x.is_cpu)
-        if general or len(x) * self.size < _WORTH_FUSING:
+        if not takes_onednn(x) or len(x) * self.size < _WORTH_FUSING:
             for index, layer in enumerate(self.layers):
                 x = layer(x.tanh() if index else x)
             return x

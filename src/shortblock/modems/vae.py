@@ -13,14 +13,15 @@ import torch
 from torch import Tensor, nn
 
 from shortblock.algebra import matmul
+from shortblock.batching import keep_freed_memory, tiles
 from shortblock.csi import CSI
 from shortblock.errors import InputError, whole_number
 from shortblock.labels import to_bits, to_index
 from shortblock.link import Link
-from shortblock.modems.dense import EluNetwork, glorot_linear, keep_freed_memory
+from shortblock.modems.dense import EluNetwork, glorot_linear
 from shortblock.modems.table import MAX_USES, CodebookModem
 from shortblock.protocols import Modem
-from shortblock.receivers.posterior import label_sides, llrs_of, mass_of, tiles
+from shortblock.receivers.posterior import label_sides, llrs_of, mass_of
 
 MAX_VAE_BITS = 12
 _EPSILON = 1e-3  # of batch normalisation, as in Keras

@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from shortblock.algebra import matmul
-from shortblock.batching import in_runs
-from shortblock.batching import tiles as tiles
+from shortblock.batching import in_runs, tiles
 from shortblock.csi import CSI
 from shortblock.labels import bits_of_table, label_table, to_bits
 from shortblock.protocols import Receiver

@@ -8,13 +8,13 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from shortblock.algebra import has_fast_bfloat16
 from shortblock.channels.fades import PlainFades
 from shortblock.channels.transmission import Level
 from shortblock.csi import CSI
 from shortblock.errors import InputError, one_of, positive_number, whole_number
 from shortblock.labels import to_bits
 from shortblock.modems.autoencoder import DECODER_WIDTHS, ENCODER_WIDTHS, AutoencoderModem
-from shortblock.modems.dense import has_fast_bfloat16
 from shortblock.modems.loading import build_modem
 from shortblock.protocols import Modem
 from shortblock.training.design import Design, Task

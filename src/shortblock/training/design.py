@@ -13,7 +13,6 @@ from shortblock.channels.transmission import Level, conditions_at, send
 from shortblock.protocols import Channel, Fades, Modem, Reception
 from shortblock.runtime import random_bits
 from shortblock.training.validation import Trial, Validation, measure
-from shortblock.training.validation import cross_entropy as cross_entropy
 
 Batch = TypeVar("Batch")
 

@@ -5,8 +5,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shortblock.batching import tiles
 from shortblock.modems.dense import EluNetwork, product
-from shortblock.receivers.posterior import mass_of, tiles
+from shortblock.receivers.posterior import mass_of
 
 _LEAST_COMPLEMENT = 1e-6  # of 1 − p, which float32 cannot resolve much further
 
