@@ -1,8 +1,8 @@
 import pytest
 import torch
+from oracles import assert_llrs_close, receive
 
 import shortblock as sb
-from oracles import assert_llrs_close, receive
 
 
 @pytest.mark.parametrize(("name", "k"), [("qpsk", 2), ("16qam", 4), ("64qam", 6)])

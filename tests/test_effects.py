@@ -64,15 +64,12 @@ class TestHardware:
 X = complex_normal((5, 4), keyed_generator("x"))
 
 
-@pytest.mark.parametrize("rule", ["fixed", "agc"])
-def test_the_relays_hardware_and_agc_act_inside_the_loop(rule):
+def test_the_relays_hardware_acts_inside_the_loop():
     effects = "relay_saturation=0 relay_frequency_offset=0.1 direct_path=-3"
-    y, at = noiseless(sb.Link("relay", "genie", rule, effects=effects), X)
-    x, z, heard = np.c_[precise(X), np.zeros(5)], 0, []
+    y, at = noiseless(sb.Link("relay", "genie", "fixed", effects=effects), X)
+    x, z = np.c_[precise(X), np.zeros(5)], 0
     for t in range(4):
-        heard.append(at.h_sr * x[:, t] + at.h_rr * z)
-        gain = 0.5**0.5 if rule == "fixed" else np.mean(np.abs(heard) ** 2, 0) ** -0.5
-        z = rapp(gain * heard[-1] * np.exp(0.2j * np.pi * t), 1, 2)
+        z = rapp(0.5**0.5 * (at.h_sr * x[:, t] + at.h_rr * z) * np.exp(0.2j * np.pi * t), 1, 2)
         np.testing.assert_allclose(y[:, t], at.h_rd * z + at.h_sd * x[:, t + 1], rtol=1e-4)
 
 
@@ -83,10 +80,19 @@ def test_a_loop_that_carries_over_holds_the_block_before():
     np.testing.assert_allclose(y[2], (path @ precise(X[1:3]).ravel())[4:], rtol=1e-4)
 
 
-def test_agc_cannot_run_away_and_fixed_gain_can_be_held_to_the_same_power():
+def test_agc_sends_unit_power_in_every_fade_and_for_any_code():
+    _, (_, csi, _) = receive(sb.load("qpsk+hamming"), sb.Link("relay", "genie", "agc"), 20, 20)
+    for at in map(csi.map(precise).__getitem__, range(40)):
+        path = at.relay_gain * loop_matrix(at.relay_gain * at.h_rr, 7)
+        power = (abs(at.h_sr) ** 2 + at.noise_power) * (abs(path) ** 2).sum() / 7
+        assert power == pytest.approx(1, rel=1e-3)
+    front_loaded = sb.load("qpsk+hamming").codebook * torch.tensor([9, 3, 1, 1, 1, 1, 1])
+    points = sb.simulate(front_loaded, relay_gain="agc", rsi=[-20, 20], max_blocks=1000)
+    assert [point.relay_power for point in points] == pytest.approx([1, 1], rel=0.03)
+
+
+def test_a_fixed_gain_can_be_held_to_a_mean_power():
     options = {"ebn0": 30, "rsi": [-20, 0, 20], "max_blocks": 1000}
-    for point in sb.simulate("dqpsk+hamming:hard", relay_gain="agc", **options):
-        assert 0.9 < point.relay_power < 1.7
     held = sb.simulate("dqpsk+hamming:hard", effects="relay_power=-3", **options)
     assert [point.relay_power for point in held] == pytest.approx([10**-0.3] * 3, rel=1e-4)
     link = sb.Link("relay", relay_gain="fixed", effects="relay_power=-3")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+from oracles import labels, random_codebook, receive
 
 import shortblock as sb
-from oracles import labels, random_codebook, receive
 from shortblock.codebooks.textbook import SCHEMES
 
 

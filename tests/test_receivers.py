@@ -1,9 +1,6 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import i0e, logsumexp
-
-import shortblock as sb
 from oracles import (
     assert_llrs_close,
     gaussian_log_density,
@@ -13,6 +10,9 @@ from oracles import (
     receive,
     relay_log_likelihood,
 )
+from scipy.special import i0e, logsumexp
+
+import shortblock as sb
 from shortblock.algebra import Split, matmul
 from shortblock.receivers.likelihood import Belief, gaussian_scorer
 from shortblock.runtime import complex_normal, keyed_generator

@@ -1,9 +1,9 @@
 """Closed forms, AFF3CT's published curves, and independently measured relay error rates."""
 
 import pytest
+from oracles import assert_agrees
 
 import shortblock as sb
-from oracles import assert_agrees
 
 
 @pytest.mark.parametrize(

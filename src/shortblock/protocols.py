@@ -18,7 +18,9 @@ from shortblock.errors import InputError, whole_number
 from shortblock.files.model_file import write_model
 from shortblock.labels import MAX_TABLE_BITS, label_table
 from shortblock.link import Link
-from shortblock.runtime import as_tensor
+from shortblock.runtime import as_tensor, keyed_generator, random_bits
+
+_PROFILED_BITS = 12
 
 
 class Modem(nn.Module):
@@ -72,6 +74,18 @@ class Modem(nn.Module):
             raise InputError(f"k={self.k} is too large to list: the limit is {MAX_TABLE_BITS}")
         codebook: Tensor = self.encode(label_table(self.k, self.device))
         return codebook
+
+    def energy_profile(self) -> Tensor:
+        """The mean energy of each use, `[n]`: over every codeword, or a large, fixed sample."""
+        if self.k <= _PROFILED_BITS:
+            bits = label_table(self.k, self.device)
+        else:
+            generator = keyed_generator("profile", device=self.device)
+            bits = random_bits((max(2**18 // self.n, 8), self.k), generator)
+        x: Tensor = self.encode(bits)
+        if not x.is_complex():
+            raise InputError(f"{self.name}.encode must return complex symbols, not {x.dtype}")
+        return torch.view_as_real(x).square().sum(-1).mean(0)
 
     @property
     def device(self) -> torch.device:
@@ -174,7 +188,7 @@ class Channel(ABC):
         return bound
 
     def attach(self, modem: Modem) -> None:  # noqa: B027
-        """Called with the modem that it will carry, for a channel that must decode."""
+        """Called with the modem that it will carry, for a channel that depends on the code."""
 
     @property
     def name(self) -> str:

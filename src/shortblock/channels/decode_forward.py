@@ -22,12 +22,10 @@ class DecodeAndForward(Relay):
     It does not know h_rr, so it integrates that out, and picks the most likely codeword.
     """
 
-    modem: Modem | None = None
-
     def attach(self, modem: Modem) -> None:
         if modem.k > MAX_DECODED_BITS:
             raise InputError(f"a decoding relay lists its codewords: keep k to {MAX_DECODED_BITS}")
-        self.modem = modem
+        super().attach(modem)
 
     def forward(
         self,

@@ -17,7 +17,7 @@ from shortblock.channels.hardware import Hardware
 from shortblock.channels.pilots import estimate_gain, pilot_block
 from shortblock.codebooks.power import energy
 from shortblock.errors import InputError
-from shortblock.protocols import Conditions, Fades, Reception
+from shortblock.protocols import Conditions, Fades, Modem, Reception
 from shortblock.runtime import complex_normal
 from shortblock.units import from_db
 
@@ -36,6 +36,11 @@ class Paths(NamedTuple):
 
 
 class Relay(BuiltInChannel):
+    modem: Modem | None = None
+
+    def attach(self, modem: Modem) -> None:
+        self.modem = modem
+
     def fade_count(self, n: int) -> int:
         return 2 if self.is_rayleigh else 0
 
@@ -111,14 +116,9 @@ class Relay(BuiltInChannel):
         heard = add_noise(paths.h_sr[..., None] * x, self.relay_noise(conditions), generator)
         distort = Hardware(self.link, "relay").prepare(x.shape, generator)
         h_rr, gain = paths.h_rr[..., None], alpha[..., None].to(x.dtype)
-        forwarded, total = [torch.zeros_like(h_rr)], 0 * alpha[..., None]
+        forwarded = [torch.zeros_like(h_rr)]
         for t, use in enumerate(heard.split(1, -1)):
-            use = use.addcmul(h_rr, forwarded[-1])
-            if self.link.relay_gain == "agc":
-                # The mean includes this very use, so |z[t]|² ≤ t + 1 whatever the loop does.
-                total = total + energy(use)
-                gain = (total / (t + 1) + 1e-30).rsqrt()
-            forwarded.append(distort(gain * use, slice(t, t + 1)))
+            forwarded.append(distort(gain * use.addcmul(h_rr, forwarded[-1]), slice(t, t + 1)))
         return torch.cat(forwarded[1:], -1)
 
     def reception(
@@ -138,9 +138,7 @@ class Relay(BuiltInChannel):
             hops = estimate(hops, conditions.estimation_error, generator)
             h_sr, h_rd = sizes[0] * hops[..., 0], sizes[1] * hops[..., 1]
             alpha = self._gain(h_sr, paths, conditions, y.shape[2])
-        state = {"h_sr": h_sr, "h_rd": h_rd, "h_rr": paths.h_rr}
-        if self.link.relay_gain != "agc":  # whose gain is not one number a block
-            state["relay_gain"] = alpha
+        state = {"h_sr": h_sr, "h_rd": h_rd, "relay_gain": alpha, "h_rr": paths.h_rr}
         if paths.h_sd is not None:
             state["h_sd"] = paths.h_sd
         return Reception(y, self.reveal(y, conditions, **state), paths.weight)
@@ -162,7 +160,14 @@ class Relay(BuiltInChannel):
     def _gain(self, h_sr: Tensor, paths: Paths, conditions: Conditions, n: int) -> Tensor:
         assert conditions.rsi_power is not None
         powers = self.relay_noise(conditions)[:, None], conditions.rsi_power[:, None]
-        return gain_rule(self.link, n)(energy(h_sr), energy(paths.h_rr), *powers).expand(h_sr.shape)
+        if self.link.relay_gain == "agc":
+            # It hears the blocks that fill its loop too.
+            blocks = 1 + int(self.effects.get("carry_over", 0))
+            profile = self.modem.energy_profile().repeat(blocks) if self.modem else None
+            rule = gain_rule(self.link, n * blocks, profile)
+        else:
+            rule = gain_rule(self.link, n)
+        return rule(energy(h_sr), energy(paths.h_rr), *powers).expand(h_sr.shape)
 
     def _with_history(self, x: Tensor) -> Tensor:
         """`x` after the blocks that went before it under the same fades, and filled the loop."""

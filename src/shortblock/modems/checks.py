@@ -8,15 +8,12 @@ from torch import Tensor
 
 from shortblock.channels.fades import PlainFades
 from shortblock.channels.transmission import Level, conditions_at, send
-from shortblock.codebooks.power import energy
 from shortblock.csi import LEVEL_OF
 from shortblock.errors import InputError, MissingCSIError
-from shortblock.labels import label_table
 from shortblock.protocols import Channel, Modem, Reception
 from shortblock.runtime import keyed_generator, private_global_seed, random_bits
 
 _ENERGY_TOLERANCE = 0.02
-_LISTED_BITS = 12
 _GOOD_LINK = Level(ebn0_db=20.0, rsi_db=-30.0)
 
 
@@ -31,20 +28,6 @@ def evaluating(modem: Modem) -> Iterator[None]:
     finally:
         for module, training in modes.items():
             module.training = training
-
-
-def energy_profile(modem: Modem) -> Tensor:
-    """The mean energy of each use, `[n]`: over every codeword, or a large sample of them."""
-    if modem.k <= _LISTED_BITS:
-        bits = label_table(modem.k, modem.device)
-    else:
-        generator = keyed_generator("profile", device=modem.device)
-        bits = random_bits((max(2**18 // modem.n, 8), modem.k), generator)
-    with evaluating(modem):
-        x = modem.encode(bits)
-    if not x.is_complex():
-        raise InputError(f"{modem.name}.encode must return complex symbols, not {x.dtype}")
-    return energy(x).mean(0)
 
 
 def probe(modem: Modem, channel: Channel, level: Level, trials: int) -> tuple[Tensor, Reception]:
@@ -92,7 +75,7 @@ def _missing(modem: Modem, channel: Channel, field: str) -> str:
 
 
 def _check_energy(modem: Modem) -> None:
-    mean = float(energy_profile(modem).mean())
+    mean = float(modem.energy_profile().mean())
     if not abs(mean - 1) <= _ENERGY_TOLERANCE:
         raise InputError(
             f"{modem.name} sends a mean energy of {mean:.3g} in each complex use, not 1: "

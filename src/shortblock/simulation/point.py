@@ -15,7 +15,7 @@ from shortblock.channels.gain_rules import gain_rule
 from shortblock.channels.relay import Relay
 from shortblock.channels.transmission import Level, conditions_at, send
 from shortblock.files.model_file import content_hash
-from shortblock.modems.checks import energy_profile, evaluating, probe
+from shortblock.modems.checks import evaluating, probe
 from shortblock.modems.outer import OuterCoded, inner_of
 from shortblock.protocols import Channel, Conditions, Fades, Modem
 from shortblock.runtime import keyed_generator, private_global_seed, random_bits
@@ -64,7 +64,8 @@ class Curve:
     def profile(self) -> list[float]:
         """The mean energy of each use of a block."""
         modem = inner_of(self.modem)
-        return energy_profile(modem).reshape(modem.blocks, -1).mean(0).tolist()
+        with evaluating(modem), private_global_seed("profile"):
+            return modem.energy_profile().reshape(modem.blocks, -1).mean(0).tolist()
 
 
 def _plain_attributes(part: object) -> dict[str, object]:
