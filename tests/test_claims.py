@@ -105,6 +105,11 @@ def test_a_waterfall_into_no_errors_is_known_only_to_its_step():
     assert (found.verdict, "0 to 10 dB" in found.evidence) == ("too close to call", True)
 
 
+def test_a_point_without_errors_is_the_lowest_whatever_its_bound():
+    rows = curve("a", [0.2, 0])
+    assert finding(rows, kind="within", take="lowest", min=1e-4).verdict == "too close to call"
+
+
 def test_rows_that_differ_are_never_drawn_as_one_line():
     rows = curve("a", [0.1, 0.01], k=4) + curve("a", [0.2, 0.02], k=8) + curve("b", [0.3, 0.2], k=4)
     chart = chart_of(Figure(), tables_of(rows))

@@ -15,7 +15,7 @@ from matplotlib.ticker import MaxNLocator
 from shortblock.report.figures import curve_style, literal
 from shortblock.studies.schema import Figure
 from shortblock.studies.selection import Row, columns_of, grouped, select, varying
-from shortblock.studies.tables import MEASURES, Tables
+from shortblock.studies.tables import MEASURES, Tables, is_bound
 from shortblock.studies.wording import axis_title, described, value_text
 
 _LEVELS = ("ebn0_db", "rsi_db", "csi_quality")
@@ -87,7 +87,7 @@ def render(chart: Chart) -> dict[str, bytes]:
         drawn = [series for series in chart.series if series.panel == panel]
         places = _x_axis(ax, chart, drawn)
         for series in drawn:
-            _draw(ax, series, chart.x, places, curve_style(names.index(series.name)))
+            _draw(ax, series, chart.x, places, _style(chart, names.index(series.name)))
         _y_axis(ax, chart.figure, drawn, labelled=index % across == 0)
         ax.set_title(literal(panel), fontsize="medium")
         ax.grid(True, linewidth=0.6, alpha=0.5)
@@ -102,10 +102,15 @@ def render(chart: Chart) -> dict[str, bytes]:
     return files
 
 
+def _style(chart: Chart, index: int) -> dict[str, Any]:
+    histogram = {"drawstyle": "steps-mid", "marker": ""} if chart.x == "distance" else {}
+    return curve_style(index) | {"markersize": 4.5} | histogram
+
+
 def _keys(chart: Chart, names: list[str]) -> list[Any]:
     # A legend leaves out a label that starts with an underscore.
     keys: list[Any] = [
-        Line2D([], [], label=" " * name.startswith("_") + literal(name), **curve_style(index))
+        Line2D([], [], label=" " * name.startswith("_") + literal(name), **_style(chart, index))
         for index, name in enumerate(names)
     ]
     cells = [(series.y, row) for series in chart.series for row in series.rows]
@@ -114,8 +119,9 @@ def _keys(chart: Chart, names: list[str]) -> list[Any]:
     grey: dict[str, Any] = {"color": "grey", "linestyle": "", "fillstyle": "none"}
     if any(f"{y}_deviation" in row for y, row in cells):
         keys.append(Line2D([], [], marker="|", ms=11, label="±1 deviation between seeds", **grey))
-    if any(_is_bound(row, y) for y, row in cells):
-        keys.append(Line2D([], [], marker="v", label="no errors: 95% upper bound", **grey))
+    for framed in dict.fromkeys(_is_clean_frames(row, y) for y, row in cells if is_bound(row, y)):
+        label = "no errors, drawn at one wrong bit" if framed else "no errors: 95% upper bound"
+        keys.append(Line2D([], [], marker="v", label=label, **grey))
     return keys
 
 
@@ -147,7 +153,9 @@ def _y_axis(ax: Axes, figure: Figure, drawn: list[Series], *, labelled: bool) ->
         if figure.y[0] in ("ber", "bler"):
             ax.set_ylim(top=min(ax.get_ylim()[1], 1))
     if labelled:
-        ax.set_ylabel(axis_title(figure.y[0]))
+        # Columns such as loss and validation_loss share their last word.
+        words = dict.fromkeys(y.rpartition("_")[2] for y in figure.y) if figure.y[1:] else figure.y
+        ax.set_ylabel(", ".join(map(axis_title, words)))
 
 
 def _draw(
@@ -156,13 +164,22 @@ def _draw(
     y, colour = series.y, style["color"]
     shade: dict[str, Any] = {"color": colour, "alpha": 0.2, "linewidth": 0}
     if (row := series.rows[0]).get(x) is None:  # the level does not apply, as RSI in half duplex
-        ax.axhline(row[y], **{**style, "marker": "v" if _is_bound(row, y) else style["marker"]})
-        if f"{y}_low" in row and not _is_bound(row, y):
+        ax.axhline(row[y], **{**style, "marker": "v" if is_bound(row, y) else style["marker"]})
+        if f"{y}_low" in row and not is_bound(row, y):
             ax.axhspan(row[f"{y}_low"], row[f"{y}_high"], **shade)
         return
     rows = sorted((row for row in series.rows if row.get(x) in places), key=lambda r: places[r[x]])
-    bounds = [(places[row[x]], row[y]) for row in rows if _is_bound(row, y)]
-    rows = [row for row in rows if not _is_bound(row, y)]
+    # The bound on the BER of a few frames is as high as a failed frame's, and hides a waterfall.
+    floors = [
+        1 / (row["k"] * row["blocks"]) if _is_clean_frames(row, y) else row[y] for row in rows
+    ]
+    along = [places[row[x]] for row in rows]
+    if any(_is_clean_frames(row, y) for row in rows):
+        ax.plot(along, floors, **{**style, "marker": "", "linewidth": 0.8})
+    bounds = [
+        (at, low) for at, low, row in zip(along, floors, rows, strict=True) if is_bound(row, y)
+    ]
+    rows = [row for row in rows if not is_bound(row, y)]
     xs, ys = [places[row[x]] for row in rows], [row[y] for row in rows]
     ax.plot(xs, ys, markevery=-(-len(xs) // _MOST_MARKERS) or None, **style)
     if rows and f"{y}_low" in rows[0]:
@@ -177,5 +194,5 @@ def _draw(
         ax.plot(*zip(*bounds, strict=True), "v", color=colour, fillstyle="none")
 
 
-def _is_bound(row: Row, y: str) -> bool:
-    return bool(row.get("upper_bound")) and f"{y}_high" in row
+def _is_clean_frames(row: Row, y: str) -> bool:
+    return y == "ber" and is_bound(row, y) and bool(row.get("outer"))

@@ -14,7 +14,7 @@ from scipy.special import stdtrit
 
 from shortblock.studies.schema import Claim
 from shortblock.studies.selection import Row, fits, grouped, may_match, select, varying
-from shortblock.studies.tables import Tables, selectors_of
+from shortblock.studies.tables import Tables, is_bound, selectors_of
 from shortblock.studies.wording import described, value_text
 
 Span = tuple[float, float]
@@ -78,7 +78,7 @@ def _compare(claim: Claim, ours: list[Row], theirs: list[Row]) -> Iterator[Check
         at = {key: row[key] for key in claim.at if row.get(key) is not None}
         for rival in theirs:
             if all(rival.get(key) is None or fits(rival[key], at[key]) for key in at):
-                if row.get("upper_bound") and rival.get("upper_bound"):
+                if is_bound(row, claim.y) and is_bound(rival, claim.y):
                     continue
                 passed, margin = _order(claim.kind, claim, row, rival)
                 values = f"{_shown(row, claim.y)} against {_shown(rival, claim.y)}"
@@ -103,16 +103,18 @@ def _order(kind: str, claim: Claim, row: Row, rival: Row) -> tuple[bool | None, 
 def _within(claim: Claim, ours: list[Row], _: list[Row]) -> Iterator[Check]:
     if claim.take != "all":
         pick = max if claim.take == "highest" else min
-        ours = [pick(group, key=lambda row: row[claim.y]) for group in grouped(ours, claim.each)]
-    place = _placer(ours, claim.each)
+        groups = grouped(ours, claim.each)
+        ours = [pick(group, key=lambda row: _seen(row, claim.y)) for group in groups]
+    place = _placer(ours if claim.take == "all" else [], claim.each)
     for row in ours:
-        yield _bounded(claim, _span(row, claim.y), place(row, _shown(row, claim.y)))
+        text = f"{claim.y} {_shown(row, claim.y)}"
+        yield _bounded(claim, _span(row, claim.y), place(row, text))
 
 
 def _flat(claim: Claim, ours: list[Row], _: list[Row]) -> Iterator[Check]:
     place = _placer([], claim.each)
     for group in grouped(ours, claim.each):
-        values = [row[claim.y] for row in group]
+        values = [_seen(row, claim.y) for row in group]
         if len(values) < 2:
             continue
         middle = median(values)
@@ -145,7 +147,7 @@ def _gains(claim: Claim, ours: list[Row], theirs: list[Row]) -> Iterator[Check]:
     for group in grouped(_having(ours, x), claim.each):
         rivals = select(_having(theirs, x), {key: group[0][key] for key in claim.each})
         if claim.level is None:
-            counted = (row for row in rivals if not row.get("upper_bound"))
+            counted = (row for row in rivals if not is_bound(row, claim.y))
             targets = [(row[claim.y], (_sign(claim) * row[x],) * 2) for row in counted]
         else:
             targets = [(claim.level, _crossing(claim, rivals, claim.level))] if rivals else []
@@ -163,10 +165,7 @@ def _sign(claim: Claim) -> int:
 
 def _crossing(claim: Claim, rows: list[Row], level: float) -> Span:
     """Where, along `_sign` times x, y falls to `level` for good. Its log is interpolated."""
-    curve = sorted(
-        (_sign(claim) * row[str(claim.x)], 0.0 if row.get("upper_bound") else row[claim.y])
-        for row in rows
-    )
+    curve = sorted((_sign(claim) * row[str(claim.x)], _seen(row, claim.y)) for row in rows)
     last = max((index for index, (_, y) in enumerate(curve) if y > level), default=None)
     if last is None:
         return -math.inf, curve[0][0]
@@ -197,7 +196,12 @@ def _span(row: Row, y: str) -> Span:
 
 
 def _shown(row: Row, y: str) -> str:
-    return "<" * bool(row.get("upper_bound") and f"{y}_high" in row) + value_text(row[y])
+    return "<" * is_bound(row, y) + value_text(row[y])
+
+
+def _seen(row: Row, y: str) -> float:
+    """The value as counted: 0 where a row holds the upper bound of a point without errors."""
+    return 0.0 if is_bound(row, y) else row[y]
 
 
 def _span_text(span: Span, claim: Claim) -> str:

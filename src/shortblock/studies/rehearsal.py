@@ -7,7 +7,7 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any
 
-from shortblock.channels.transmission import asked_link, open_channel, open_channel
+from shortblock.channels.transmission import asked_link, open_channel
 from shortblock.link import Link
 from shortblock.modems.loading import load
 from shortblock.protocols import Modem

@@ -123,6 +123,11 @@ def over_seeds(rows: list[Row], measures: list[str]) -> Row:
     return mean
 
 
+def is_bound(row: Row, y: str) -> bool:
+    """Whether `y` is an error rate of a point without errors, and so only an upper bound."""
+    return bool(row.get("upper_bound")) and f"{y}_high" in row
+
+
 def check_views(study: Study) -> None:
     """Refuse a figure or claim that names an unknown column, or that no row could satisfy."""
     for number, figure in enumerate(study.figures, 1):

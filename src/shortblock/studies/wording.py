@@ -63,11 +63,13 @@ def value_text(value: Any) -> str:
 
 def described(row: Mapping[str, Any], columns: Iterable[str]) -> str:
     """What `row` has in `columns`, in words."""
-    return ", ".join(
-        _PHRASES.get(column, "{1}={0}").format(value_text(row[column]), column)
-        for column in columns
-        if row.get(column) is not None
-    )
+    return ", ".join(_phrase(name, row[name]) for name in columns if row.get(name) is not None)
+
+
+def _phrase(column: str, value: Any) -> str:
+    # A tag of several words, such as "with CSI", speaks for itself.
+    plain = "{}" if isinstance(value, str) and value[:1].isalpha() and " " in value else "{1}={0}"
+    return _PHRASES.get(column, plain).format(value_text(value), column)
 
 
 def axis_title(column: str) -> str:
