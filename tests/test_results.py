@@ -85,6 +85,13 @@ def test_a_spreadsheets_copy_reads_the_same(tmp_path):
     assert pd.DataFrame(results).equals(results.to_dataframe())
 
 
+def test_a_level_that_is_not_a_number_is_refused(tmp_path):
+    table = sb.simulate("bpsk", ebn0=0).to_dataframe().assign(ebn0_db="NaN")
+    table.to_csv(tmp_path / "r.csv", index=False)
+    with pytest.raises(sb.InputError, match="result 1: a level"):
+        read_results(tmp_path / "r.csv")
+
+
 def test_other_files_are_never_overwritten(tmp_path):
     path = tmp_path / "r.csv"
     annotated = sb.simulate("bpsk", ebn0=0).to_dataframe().assign(note="keep").to_csv(index=False)

@@ -104,7 +104,11 @@ def test_models_are_those_of_train_and_a_changed_one_reuses_nothing(run, tmp_pat
     direct = sb.train(k=2, n=2, steps=3, batch_size=32, seed=1)
     assert report.results[1].samples == sb.simulate(direct, rsi=0, max_blocks=1000)[0].samples
 
-    renamed = run(LEARNED.replace('"first"', '"other"').replace("steps = 3", "STEPS = 3.0"))
+    renamed = run(
+        LEARNED.replace('"first"', '"other"').replace(
+            "steps = 3", 'STEPS = 3.0\ndesign = "Matched"'
+        )
+    )
     assert samples_of(renamed.results) == samples_of(report.results)
     assert len(list(tmp_path.glob("out/models/*.safetensors"))) == 2
     changed = run(LEARNED.replace("steps = 3", "steps = 4"))

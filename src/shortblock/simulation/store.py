@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 import time
 from collections.abc import Iterable
@@ -179,5 +180,7 @@ def _parse(path: Path, rows: list[dict[str, Any]]) -> Results:
             ) from error
         except (ValueError, TypeError) as error:
             raise InputError(f"{path}, result {number}: its samples are damaged") from error
+        if not math.isfinite(stored.ebn0_db + stored.esn0_db + (stored.rsi_db or 0)):
+            raise InputError(f"{path}, result {number}: a level in dB is not a finite number")
         results.append(Result.of(stored, tally, stored.stop, stored.seconds))
     return Results().merged(results)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shortblock.errors import InputError, one_of
+from shortblock.link import CHOICES
 from shortblock.report.inspection import inspect
 from shortblock.simulation.engine import Limits
 from shortblock.simulation.sweep import simulate
@@ -221,14 +222,15 @@ def _subjects(entry: Geometry, models: list[Training]) -> list[Training | None]:
 
 def _plain(arguments: dict[str, Any]) -> dict[str, Any]:
     """Arguments spelt one way, so that equal calls have equal keys."""
-    return {
-        key: parse_sweep(key, value)
-        if key in RANGES
-        else int(value)
-        if isinstance(value, float) and value.is_integer()
-        else value
-        for key, value in arguments.items()
-    }
+    plain = dict(arguments)
+    for key, value in arguments.items():
+        if key in RANGES:
+            plain[key] = parse_sweep(key, value)
+        elif isinstance(value, float) and value.is_integer():
+            plain[key] = int(value)
+        elif (word := str(value).strip().lower()) in {**CHOICES, "design": DESIGNS}.get(key, ()):
+            plain[key] = word
+    return plain
 
 
 def _labels(arguments: dict[str, Any], level_prefix: str) -> Row:
