@@ -9,6 +9,8 @@ import argparse
 from pathlib import Path
 from statistics import geometric_mean
 
+import numpy as np
+
 import shortblock as sb
 from shortblock.modems.loading import build_modem
 from shortblock.modems.matched import MatchedModem
@@ -88,6 +90,9 @@ def main():
         line("`matched-8:genie`", run("matched-8:genie", rsi=RSI, csi="genie"), exact)
         best = stored(folder / "genie-code.safetensors", genie_code)
         line("a code learned for `genie`", run(best, rsi=RSI, csi="genie"), exact)
+        orthogonal = sb.load(np.eye(16), receiver="exact")
+        bound = run(orthogonal, rsi=-60, csi="none", relay_gain="fixed")
+        line("16 orthogonal codewords (k=4, n=16) at `none`", bound)
         textbook = run("16qam+hamming:loop", 0.1, rsi=RSI)
         line("`16qam+hamming:loop` at `gain`, ±10%", textbook)
         line("`matched-16` at `fading`", run("matched-16", 0.01, rsi=RSI), textbook)

@@ -46,7 +46,7 @@ class EndToEnd(Design[Tensor]):
         schedule: Schedule,
         rate_factors: Mapping[str, float] | None = None,
     ) -> None:
-        """`rate_factors` scale the learning rate of the parameters that they name."""
+        """`rate_factors` scale the learning rate of the parameters whose names start so."""
         self.modem, self.task, self.schedule = modem, task, schedule
         self.rate_factors = rate_factors or {}
         self.levels = _training_levels(task)
@@ -86,7 +86,8 @@ class EndToEnd(Design[Tensor]):
         by_factor: dict[float, list[Tensor]] = {}
         for name, weights in self.modem.named_parameters():
             if weights.requires_grad:
-                by_factor.setdefault(self.rate_factors.get(name, 1.0), []).append(weights)
+                named = (f for part, f in self.rate_factors.items() if name.startswith(part))
+                by_factor.setdefault(next(named, 1.0), []).append(weights)
         if not by_factor:
             raise InputError(f"{self.modem.name} has no parameters to train")
         trainable = [weights for group in by_factor.values() for weights in group]

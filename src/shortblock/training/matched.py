@@ -16,6 +16,12 @@ from shortblock.training.end_to_end import EndToEnd, Schedule
 # so it can go fast. A trellis's free shifts are each seen seldom, and would be mostly noise.
 _TABLE = Schedule(800, 768, 2e-2), {"linear": 4.0, "constant": 2.0}
 _TRELLIS = Schedule(2000, 512, 1e-2), {"free": 0.3}
+# A trained table may have to leave its shape, as for an amplifier that clips its peaks. Many small
+# steps do that on the fewest blocks.
+_ADAPTED_TABLE = (
+    Schedule(900, 256, 2e-2),
+    {"linear": 4.0, "free": 2.0, "correction.compression": 3.0, "correction.network": 0.3},
+)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,8 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
     if task.start is not None:
         _start_from(task.start, modem)
 
-    default, rate_factors = _TABLE if listed else _TRELLIS
+    table = _ADAPTED_TABLE if isinstance(task.start, MatchedModem) else _TABLE
+    default, rate_factors = table if listed else _TRELLIS
     given = {name: getattr(settings, name) for name in asdict(default)}
     schedule = replace(default, **{name: at for name, at in given.items() if at is not None})
     design = EndToEnd(modem.to(task.device), task, schedule, rate_factors)
