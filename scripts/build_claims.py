@@ -1,18 +1,21 @@
-"""Write docs/claims.md and its pictures from the reports in study folders.
+"""Write docs/claims.md and its pictures from the reports in a study folder.
 
-python scripts/build_claims.py FOLDER...
+python scripts/build_claims.py FOLDER
 
-A study appears at the full scale if a folder has its complete report, and otherwise at quick.
+A claim or figure appears at the full scale if the folder has all that it needs, and else at quick.
 """
 
 import json
 import sys
+from collections import Counter
 from pathlib import Path
 
 from PIL import Image
 
 from shortblock.studies.catalogue import builtin_titles
+from shortblock.studies.folder import Folder
 from shortblock.studies.runner import checked_study
+from shortblock.studies.selection import may_match
 
 DOCS = Path(__file__).parents[1] / "docs"
 INTRODUCTION = """\
@@ -33,35 +36,52 @@ python scripts/build_claims.py out         # writes this page
 """
 
 
-def best_report(name, folders):
-    for scale in ("full", "quick"):
-        for path in (Path(folder, f"{name}-{scale}", "claims.json") for folder in folders):
-            findings = json.loads(path.read_text()) if path.exists() else []
-            if findings and not any("missing" in finding["evidence"] for finding in findings):
-                return scale, path.parent, findings
-    sys.exit(f"no folder has a complete report of {name}")
+def stored_findings(folder, name, scale):
+    path = folder / f"{name}-{scale}" / "claims.json"
+    return json.loads(path.read_text()) if path.exists() else []
 
 
-def section(study, report, findings):
-    lines = [f"## {study.name}", "", f"**{study.title}**, at `{study.scale}` scale."]
-    lines[-1] += f" {study.source}." if study.source else ""
+def best_findings(folder, name):
+    """Each claim with its scale."""
+    full, quick = (stored_findings(folder, name, scale) for scale in ("full", "quick"))
+    measured = {one["claim"]: one for one in full if one["verdict"] != "not measured"}
+    if not (full or quick):
+        sys.exit(f"{folder} has no report of {name}")
+    return [
+        (measured[one["claim"]], "full") if one["claim"] in measured else (one, "quick")
+        for one in quick or full
+    ]
+
+
+def best_scale(folder, study, figure):
+    """Full, if that report is there with all the models that the figure could draw."""
+    drawn = [curve for curve in study.curves if may_match(curve.labels, figure.where)]
+    models = [curve.model for curve in drawn] if figure.table == "points" else study.models
+    needed = {model.key for model in models if model}
+    trained = all(map(Folder(folder).has_model, needed))
+    return "full" if trained and stored_findings(folder, study.name, "full") else "quick"
+
+
+def section(folder, study, findings):
+    lines = [f"## {study.name}", "", f"**{study.title}.** {study.source}."]
     for paragraph in study.about.strip().split("\n\n"):
         lines += ["", " ".join(paragraph.split())]
-    lines += ["", "| Claim | Verdict | Measured |", "| --- | --- | --- |"]
-    for finding in findings:
+    lines += ["", "| Claim | Scale | Verdict | Measured |", "| --- | --- | --- | --- |"]
+    for finding, scale in findings:
         claim = finding["claim"] + " *(added)*" * (finding["origin"] != "paper")
         verdict = f"**{finding['verdict']}**" + ", by construction" * finding["by_construction"]
-        lines.append(f"| {claim} | {verdict} | {finding['evidence']} |")
+        lines.append(f"| {claim} | `{scale}` | {verdict} | {finding['evidence']} |")
     for number, figure in enumerate(study.figures, 1):
+        scale = best_scale(folder, study, figure)
         picture = f"figures/claims/{study.name}-{number}.png"
-        with Image.open(report / f"figure-{number}.png") as image:
+        with Image.open(folder / f"{study.name}-{scale}" / f"figure-{number}.png") as image:
             few_colours = image.convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
         few_colours.save(DOCS / picture, optimize=True)
-        lines += ["", f"{figure.title}:", "", f"![{figure.title}]({picture})"]
+        lines += ["", f"{figure.title} (`{scale}`):", "", f"![{figure.title}]({picture})"]
     return "\n".join(lines) + "\n"
 
 
-def main(folders):
+def main(folder):
     (DOCS / "figures/claims").mkdir(parents=True, exist_ok=True)
     summary = ["| Study | Scale | The paper's claims |", "| --- | --- | --- |"]
     sections = []
@@ -69,14 +89,16 @@ def main(folders):
         study = checked_study(name, "full")
         if not any(claim.origin == "paper" for claim in study.claims):
             continue
-        scale, report, findings = best_report(name, folders)
-        verdicts = [finding["verdict"] for finding in findings if finding["origin"] == "paper"]
-        counts = "; ".join(f"{one}: {verdicts.count(one)}" for one in dict.fromkeys(verdicts))
-        summary.append(f"| [{name}](#{name}) | `{scale}` | {counts} |")
-        sections.append(section(checked_study(name, scale), report, findings))
+        findings = best_findings(folder, name)
+        for scale in ("full", "quick"):
+            theirs = (one for one, at in findings if at == scale and one["origin"] == "paper")
+            if verdicts := Counter(one["verdict"] for one in theirs):
+                counts = "; ".join(f"{verdict}: {count}" for verdict, count in verdicts.items())
+                summary.append(f"| [{name}](#{name}) | `{scale}` | {counts} |")
+        sections.append(section(folder, study, findings))
     page = "\n".join([INTRODUCTION, "\n".join(summary) + "\n", *sections])
     (DOCS / "claims.md").write_text(page, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(Path(sys.argv[1]))

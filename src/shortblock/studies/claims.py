@@ -218,9 +218,15 @@ def _having(rows: list[Row], column: str) -> list[Row]:
     return [row for row in rows if isinstance(row.get(column), int | float)]
 
 
+def _with(rows: list[Row], column: str) -> list[Row]:
+    return [row for row in rows if row.get(column) is not None]
+
+
 def _placer(rows: list[Row], columns: list[str]) -> Callable[[Row, str], str]:
     """Adds to a text what sets its row apart from the others."""
-    apart = varying(rows, dict.fromkeys([*columns, *_PLACES])) if rows else columns
+    names = varying(rows, dict.fromkeys([*columns, *_PLACES]))
+    # A column that only applies to some of the rows says nothing that the others do not.
+    apart = [name for name in names if varying(_with(rows, name), [name])] if rows else columns
     return lambda row, text: f"{text} ({at})" if (at := described(row, apart)) else text
 
 
