@@ -35,7 +35,8 @@ def test_every_form_of_a_gains_file_reads_the_same(tmp_path):
         tmp_path / "named.mat", dict(zip(["H_sr", "H_rd", "h_rr"], GAINS.T, strict=True))
     )
     pairs = np.ascontiguousarray(GAINS[:, [1, 2, 0]]).view(float)
-    header = "My campaign\nrd_I;rd_Q;rr_I;rr_Q;sr_I;sr_Q"
+    pairs = np.c_[np.arange(50), pairs[:, ::-1]]
+    header = "My campaign\ntime;sr_Q;sr_I;rr_Q;rr_I;rd_Q;rd_I"
     np.savetxt(tmp_path / "pairs.csv", pairs, delimiter=";", header=header, comments="")
     expected = torch.tensor(GAINS / np.sqrt(np.mean(abs(GAINS) ** 2, 0)), dtype=torch.complex64)
     for path in tmp_path.iterdir():

@@ -1,6 +1,7 @@
 """Channels whose fading gains are drawn from a user's measurements."""
 
 import hashlib
+import re
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -15,10 +16,14 @@ from shortblock.channels.direct import Rayleigh
 from shortblock.channels.relay import Paths, Relay
 from shortblock.errors import InputError
 from shortblock.files.arrays import read_arrays
+from shortblock.files.text_table import Table
 from shortblock.link import Link
 from shortblock.protocols import Conditions, Fades
 
 _NAMES = ("h_sr", "h_rd", "h_rr")
+_HOPS = ("sr", "rd", "rr")
+_PARTS = ({"i", "re", "real"}, {"q", "im", "imag"})
+_POLAR = {"abs", "mag", "magnitude", "amplitude", "phase", "angle", "db"}
 _FORMS = "give complex gains or I, Q pairs, a row a block: h, or h_sr, h_rd and perhaps h_rr"
 
 
@@ -98,11 +103,25 @@ def _read_gains(path: Path) -> NDArray[Any]:
     if len(tables) > 1 and "h" not in tables:
         raise InputError(f"{path} holds {', '.join(tables)}: name the gains h, or h_sr and h_rd")
     table = tables.get("h") or next(iter(tables.values()))
-    gains = _complex_columns(path, table.values)
-    # A header that names the hops gives their order.
-    words = " ".join(table.columns).lower()
-    places = [words.find(name[-2:]) for name in _NAMES[: gains.shape[1]]]
-    return gains[:, np.argsort(np.argsort(places))] if min(places) >= 0 else gains
+    return _complex_columns(path, _in_header_order(path, table))
+
+
+def _in_header_order(path: Path, table: Table) -> NDArray[Any]:
+    """The columns that a header names as gains, by hop and then I before Q. Others are dropped."""
+    places = {}
+    for column, name in enumerate(table.columns):
+        words = set(re.findall(r"[a-z]+", name.lower()))
+        if words & _POLAR:
+            raise InputError(f"{path} has the column {name!r}: {_FORMS}")
+        hop = [rank for rank, hop in enumerate(_HOPS) if words & {hop, f"h{hop}"}]
+        part = [rank for rank, names in enumerate(_PARTS) if words & names]
+        if hop or part:
+            places[column] = hop, part
+    if len(places) < 2 or len(table.columns) != table.values.shape[1]:
+        return table.values
+    if len({str(place) for place in places.values()}) < len(places):
+        return table.values[:, list(places)]
+    return table.values[:, sorted(places, key=places.__getitem__)]
 
 
 def _complex_columns(path: Path, values: NDArray[Any]) -> NDArray[Any]:
