@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+import pandas as pd
 from PIL import Image
 
 from shortblock.studies.catalogue import builtin_titles
@@ -62,10 +63,25 @@ def best_scale(folder, study, figure):
     return "full" if trained and stored_findings(folder, study.name, "full") else "quick"
 
 
+def collapsed_note(table, scale):
+    models = pd.read_csv(table)
+    failed = models[models.status == "collapsed"]
+    if failed.empty:
+        return []
+    sizes = dict.fromkeys(f"{row.design} at k={row.k}, n={row.n}" for row in failed.itertuples())
+    return [
+        "",
+        f"At `{scale}`, {len(failed)} of the {len(models)} models "
+        f"[collapsed](training.md#verdict), and are drawn all the same: {'; '.join(sizes)}.",
+    ]
+
+
 def section(folder, study, findings):
     lines = [f"## {study.name}", "", f"**{study.title}.** {study.source}."]
     for paragraph in study.about.strip().split("\n\n"):
         lines += ["", " ".join(paragraph.split())]
+    for scale in dict.fromkeys(scale for _, scale in findings):
+        lines += collapsed_note(folder / f"{study.name}-{scale}" / "models.csv", scale)
     lines += ["", "| Claim | Scale | Verdict | Measured |", "| --- | --- | --- | --- |"]
     for finding, scale in findings:
         claim = finding["claim"] + " *(added)*" * (finding["origin"] != "paper")

@@ -205,7 +205,7 @@ def _seen(row: Row, y: str) -> float:
 
 
 def _span_text(span: Span, claim: Claim) -> str:
-    low, high = (value_text(round(end, 1)) for end in span)
+    low, high = (value_text(round(end, 1) + 0.0) for end in span)
     unit = " dB" if str(claim.x).endswith("_db") else ""
     if math.isinf(span[0]) and math.isinf(span[1]):
         return "an amount that the sweep does not bound"
