@@ -190,37 +190,40 @@ def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int 
     # For g ~ N(μ, 1/λ) the score is |p + λμ|²/(q + λ) − λμ² − ln(1 + q/λ), the last term
     # halved when only the size of g is in doubt.
     gain, tightness = gain_prior(belief)
-    numerators = torch.cat([form.linear, (tightness * gain)[None]]).mul_(math.sqrt(LOG2_E))
+    # Dividing through by λ leaves 1 + q/λ, and log1p is the fastest of torch's logarithms.
+    numerators = torch.cat([form.linear, (tightness * gain)[None]]) * (LOG2_E / tightness).sqrt()
     turned = linear_features(torch.view_as_complex(_quarter_turn(codebook)))
     quadratic = torch.cat([quadratic_features(codebook), ones], 1)
-    floor = 1e-6 * n * form.quadratic[0].abs().detach()  # rounding can take q this far below 0
-    denominators = torch.cat([form.quadratic, (tightness + floor)[None]])
+    floor = 1e-6 * n * form.quadratic[:1].abs().detach()  # rounding can take q this far below 0
 
-    def ratio(part: slice, extra: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """|p + λμ|² + `extra`, and q + λ."""
+    def fit(part: slice, extra: Tensor | None = None) -> Tensor:
+        """|p + λμ|²/λ + `extra`."""
         numerator = columns(numerators, part)
         p = matmul(linear, numerator)
         if belief.phase_known:
             p = p.relu_()  # the size of a gain is not negative
         spare = None if p.requires_grad or torch.compiler.is_exporting() else p
-        fit = torch.mul(p, p, out=spare) if extra is None else torch.addcmul(extra, p, p, out=spare)
-        if not belief.phase_known:
-            quadrature = matmul(turned, numerator[:-1])
-            fit.addcmul_(quadrature, quadrature)
-        return fit, matmul(quadratic, columns(denominators, part))
+        p = torch.mul(p, p, out=spare) if extra is None else torch.addcmul(extra, p, p, out=spare)
+        if belief.phase_known:
+            return p
+        quadrature = matmul(turned, numerator[:-1])
+        return p.addcmul_(quadrature, quadrature)
 
     if belief.occam is not None:
-        occam = LOG2_E * belief.occam * (tightness + form.quadratic[:n].sum(0))
-        return lambda part: Tensor.div_(*ratio(part, occam[part]))
+        occam = LOG2_E * belief.occam * (1 + form.quadratic[:n].sum(0) / tightness)
+        denominators = torch.cat([form.quadratic, floor + tightness]).div_(tightness)
+        return lambda part: fit(part, occam[part]).div_(matmul(quadratic, denominators[:, part]))
 
     dimensions = 0.5 if belief.phase_known else 1.0
-    prior = belief.log_prior - tightness * gain.square() + dimensions * tightness.log()
-    constant = LOG2_E * (form.constant() + prior)
+    constant = LOG2_E * (form.constant() + belief.log_prior - tightness * gain.square())
+    spreads = torch.cat([form.quadratic, floor]).div_(tightness)
 
     def score(part: slice) -> Tensor:
-        fit, denominator = ratio(part)
-        scores = torch.addcdiv(columns(constant, part), fit, denominator)
-        return shaped(scores.sub_(denominator.log2(), alpha=dimensions))
+        spread = matmul(quadratic, columns(spreads, part))
+        volume = spread.log1p()
+        spread = spread + 1 if spread.requires_grad else spread.add_(1)
+        scores = fit(part).div_(spread).add_(columns(constant, part))
+        return shaped(scores.sub_(volume, alpha=dimensions * LOG2_E))
 
     return score
 

@@ -67,7 +67,7 @@ def mass_of(scores: Tensor) -> Tensor:
     """A `Scorer`'s output, which is overwritten → unnormalised posterior `[codewords, blocks]`."""
     best = scores.detach().amax(0)
     if scores.ndim == 3:
-        best = best.amax(-1, keepdim=True)
+        best = best.amax(-1, keepdim=True).expand_as(best).contiguous()
     mass = scores.sub_(best).clamp_min_(_LOG2_FLOOR).exp2_()
     return mass.sum(-1) if mass.ndim == 3 else mass
 
