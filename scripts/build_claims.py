@@ -72,7 +72,7 @@ def collapsed_note(table, scale):
     return [
         "",
         f"At `{scale}`, {len(failed)} of the {len(models)} models "
-        f"[collapsed](training.md#verdict), and are drawn all the same: {'; '.join(sizes)}.",
+        f"[collapsed](training.md#verdict): {'; '.join(sizes)}. The figures include them.",
     ]
 
 

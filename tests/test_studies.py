@@ -187,6 +187,22 @@ def test_two_runs_on_one_folder_train_each_model_once(tmp_path, monkeypatch):
     assert sorted(given["seed"] for given in trained) == [0, 1]
 
 
+def test_a_run_trains_other_models_before_it_waits_for_another_run(run, tmp_path):
+    (tmp_path / "mine.toml").write_text(LEARNED)
+    (folder := Folder(tmp_path / "out")).create()
+    busy = folder.training_lock(checked_study(tmp_path / "mine.toml", "full").models[0].key)
+    busy.acquire()
+    order = []
+
+    def watch(text, *_):
+        if text.startswith("trained"):
+            order.append(text[-1])
+            busy.release()
+
+    run(LEARNED, only="train", on_progress=watch)
+    assert order == ["1", "0"]
+
+
 def test_an_interrupted_training_resumes_to_the_same_model(run, tmp_path):
     seen = []
 

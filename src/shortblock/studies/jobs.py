@@ -9,6 +9,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
+from filelock import Timeout
+
 from shortblock import __version__
 from shortblock.errors import RunError
 from shortblock.modems.loading import load
@@ -37,10 +39,14 @@ def train_model(
     call: Call,
     key: str,
     device: str,
-    folder: Folder | None = None,
-    on_step: Callable[[Step], object] | None = None,
-) -> bytes:
-    """The model file. Where the `folder` is at hand, training resumes from a checkpoint in it."""
+    folder: Folder | None,
+    waits: bool,
+    on_step: Callable[[Step], object] | None,
+) -> bytes | None:
+    """The model file. Where the `folder` is at hand, training resumes from a checkpoint in it.
+
+    If another run is training the model there, this one `waits` for it, or else returns None.
+    """
     unpacked = Unpacked(call)
 
     def trained(checkpoint: Any) -> bytes:
@@ -55,9 +61,12 @@ def train_model(
     with unpacked.own_names():
         if folder is None:
             return trained(None)
-        with folder.training_lock(key):
-            if not folder.has_model(key):
-                folder.add_model(key, trained(folder.checkpoint(key)))
+        try:
+            with folder.training_lock(key).acquire(blocking=waits):
+                if not folder.has_model(key):
+                    folder.add_model(key, trained(folder.checkpoint(key)))
+        except Timeout:
+            return None
         return folder.model_bytes(key)
 
 

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from filelock import Timeout
-
 from shortblock.errors import InputError, RunError
 from shortblock.simulation.results import Result
 from shortblock.simulation.store import Recorder
@@ -82,18 +80,20 @@ class Stages:
 
     def train(self, models: list[Training]) -> None:
         finished: list[Training] = []
+        elsewhere: list[Training] = []
 
         def show(model: Training, step: Step) -> None:
             text = f"training {model.title}: loss {step.loss:.2e}"
             self.on_progress(text, len(finished) + step.step / step.steps, len(models))
 
-        def submit(model: Training) -> None:
+        def submit(model: Training, *, waits: bool = False) -> None:
             call, folder = model.call(self.folder.model_bytes), self.shares_disk and self.folder
             on_step = partial(show, model) if isinstance(self.workers, InProcess) else None
-            arguments = model.key, self.device, folder or None, on_step
+            arguments = model.key, self.device, folder or None, waits, on_step
             self.workers.submit(partial(done, model), train_model, call, *arguments)
 
-        def done(model: Training, outcome: Callable[[], bytes]) -> None:
+        def done(model: Training, outcome: Callable[[], bytes | None]) -> None:
+            failures = len(self.failures)
             if (data := self._result(f"model {model.title}", outcome)) is not None:
                 self.folder.add_model(model.key, data)
                 finished.append(model)
@@ -101,13 +101,19 @@ class Stages:
                 for heir in models:
                     if heir.start is not None and heir.start.key == model.key:
                         submit(heir)
+            elif len(self.failures) == failures:
+                elsewhere.append(model)
 
         due = {model.key for model in models}
-        # What another run is training comes last: by then there is no need to wait for it.
-        for model in sorted(models, key=self._is_being_trained):
+        for model in models:
             if model.start is None or model.start.key not in due:
                 submit(model)
         self.workers.drain()
+        # What another run is training comes last, when there is nothing better to do than wait.
+        while elsewhere:
+            while elsewhere:
+                submit(elsewhere.pop(), waits=True)
+            self.workers.drain()
 
     def simulate(self, study: Study, shard: Shard, writer: str) -> None:
         asked: dict[str, list[Demand]] = {}
@@ -161,10 +167,3 @@ class Stages:
         except (InputError, RunError) as error:
             self.failures.append(f"{what}: {error}")
             return None
-
-    def _is_being_trained(self, model: Training) -> bool:
-        try:
-            with self.folder.training_lock(model.key).acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
