@@ -6,6 +6,7 @@ FOLDER keeps the published networks, which are trained if they are missing, and 
 """
 
 import argparse
+from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -74,6 +75,10 @@ def main():
             rival = run(published(folder, k, csi, "rsi"), rsi=RSI)
             line(f"k={k} `{csi}` published", rival)
             line(f"`{ours(k, csi)}`", run(ours(k, csi), 0.01, rsi=RSI), rival)
+            quick = stored(
+                folder / f"default-{k}-{csi}.safetensors", partial(sb.train, k=k, csi=csi)
+            )
+            line("default training", run(quick, 0.01, rsi=RSI), rival)
             if k <= 8:
                 line(f"`{ours(k, csi)}:exact`", run(f"{ours(k, csi)}:exact", rsi=RSI), rival)
         line("`matched-32` (n=16)", run("matched-32", rsi=RSI))

@@ -84,7 +84,7 @@ def _halves(edge: float, like: Tensor) -> tuple[Tensor, Tensor]:
 def _mixture(y: Split, known: RelayKnowledge) -> tuple[Belief, int]:
     """A belief for each cell of each block, and the number of cells.
 
-    Tensors here have the axes [second hop, ring, phase, block], after one for the values within a ring.
+    The axes here are [second hop, ring, phase, block], after one for the values within a ring.
     """
     one = known.noise.new_ones(1)
     shares, mass = (one[None], one) if known.rsi_known else _halves(_RING_EDGE, one)

@@ -11,7 +11,6 @@ features of c. So a batch costs matrix products, whatever the noise colour. A di
 block fading is the case a = 0.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
