@@ -47,7 +47,7 @@ def test_the_notebook(examples):
 
 
 def test_the_example_network(examples, capsys):
-    runpy.run_path(examples / "mynet.py", run_name="__main__")
+    runpy.run_path(str(examples / "mynet.py"), run_name="__main__")
     assert capsys.readouterr().out.count("MyNet") == 5
 
 

@@ -20,7 +20,7 @@ from shortblock.studies.points import Demands
 from shortblock.studies.reading import located
 from shortblock.studies.tasks import Measurement, Training
 from shortblock.sweeps import RANGES
-from shortblock.training.api import DESIGNS, _training_link, train
+from shortblock.training.api import DESIGNS, train, training_link
 from shortblock.training.loop import Step
 
 _TIMED_SECONDS = 0.1
@@ -145,4 +145,4 @@ def _link(arguments: dict[str, Any], modem: Modem) -> Link:
     asked = asked_link(open_channel(options.pop("channel")), **options)
     start = load(arguments["start"]) if "start" in arguments else None
     remembering = start if design in DESIGNS else start or modem
-    return _training_link(asked, next(iter(DESIGNS.get(design, ["relay"]))), remembering)
+    return training_link(asked, next(iter(DESIGNS.get(design, ["relay"]))), remembering)

@@ -95,7 +95,7 @@ def train(
     opened = open_channel(channel)
     options = {"csi": csi, "relay_gain": relay_gain, "duplex": duplex, "fading": fading}
     asked = asked_link(opened, **options, effects=effects)
-    link = _training_link(asked, next(iter(DESIGNS.get(name, ["relay"]))), own or origin)
+    link = training_link(asked, next(iter(DESIGNS.get(name, ["relay"]))), own or origin)
     if rsi is not None and not link.has_loop:
         raise InputError("rsi applies to the full-duplex relay only: leave it out")
     if csi_quality is not None and link.csi == "none":
@@ -190,7 +190,7 @@ def _unfrozen(modem: Modem) -> Modem:
     return modem.requires_grad_() if modem.design else modem
 
 
-def _training_link(asked: Link, default_channel: str, own: Modem | None) -> Link:
+def training_link(asked: Link, default_channel: str, own: Modem | None) -> Link:
     """The paper's pairing: variable gain when the destination has CSI, fixed gain when not."""
     memory = own.link if own is not None else None
     channel = asked.implied_channel() or (memory and memory.channel) or default_channel
