@@ -20,7 +20,7 @@ COMMANDS = [
     "--help",
     "simulate qpsk --ebn0 4",
     "simulate matched-8 --rsi 0",
-    "simulate qpsk+hamming:hard --ebn0 0:0.1:30 --precision 0.2 -o many.csv",
+    "simulate qpsk+hamming:hard --ebn0 0:0.1:30 --rsi 0 -o many.csv",
     "plot many.csv -o many.png",
     "merge many.csv many.csv -o merged.csv",
     "train --k 5 --n 3 -o small.safetensors",

@@ -41,12 +41,15 @@ class EluNetwork:
         self.bypass = torch.addmm(offset, last, first, beta=LOG2_E, alpha=LOG2_E)
 
     def __call__(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The outputs times log2(e); then the ELU's slope exp(m), and its bend."""
-        low = product(self.first, x, negative_part=True)
+        """The outputs times log2(e); then the ELU's slope exp(m), and its bend.
+
+        Those two have a row a symbol, so that every pass gives each core the same symbols.
+        """
+        low = product(x.T.contiguous(), self.first.T, negative_part=True)
         slope = low.exp2()
         fresh = slope.requires_grad or torch.compiler.is_compiling()
         bend = torch.add(slope, low, alpha=-1 / LOG2_E, out=None if fresh else low)
-        return product(self.last, bend).add_(self.bypass @ x), slope, bend
+        return (self.bypass @ x).add_(product(bend, self.last.T).T), slope, bend
 
 
 class TanhNetwork(nn.Module):

@@ -94,7 +94,7 @@ class _Run:
         steps, done = design.epochs * design.steps_per_epoch, (epoch - 1) * design.steps_per_epoch
         generator = keyed_generator("train", seed, epoch, device=design.task.device)
         design.modem.train()
-        total = 0.0
+        total, trained = 0.0, [w for group in optimiser.param_groups for w in group["params"]]
         with private_global_seed("layers", seed, epoch):
             for batch in design.batches(generator):
                 for group, rate in zip(optimiser.param_groups, self.rates, strict=True):
@@ -103,7 +103,8 @@ class _Run:
                 value, done = loss.item(), done + 1
                 if not math.isfinite(value):
                     raise DivergedError(done)
-                optimiser.zero_grad()
+                for weights in trained:  # as zero_grad does, without its profiler hooks
+                    weights.grad = None
                 loss.backward()
                 optimiser.step()
                 total += value

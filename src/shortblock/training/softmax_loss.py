@@ -14,6 +14,8 @@ _LEAST_COMPLEMENT = 1e-6  # of 1 − p, which float32 cannot resolve much furthe
 
 def softmax_loss(inputs: Tensor, labels: Tensor, tile: int, *weights: Tensor) -> Tensor:
     """The mean binary cross-entropy of the softmax of an `EluNetwork` to one-hot `labels`."""
+    if not torch.is_grad_enabled():
+        weights = tuple(map(Tensor.detach, weights))
     loss: Tensor = _Loss.apply(inputs, labels, tile, *weights)  # type: ignore[no-untyped-call]
     return loss
 
@@ -22,7 +24,7 @@ class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, inputs: Tensor, labels: Tensor, tile: int, *weights: Tensor) -> Tensor:
         first, last, _ = weights
-        network, back_first, back_last = EluNetwork(*weights), first.T, last.T.contiguous()
+        network, entries = EluNetwork(*weights), len(last) * len(labels)
         likelihoods, to_inputs = [], []
         sums: list[Tensor] = []
         for rows in tiles(len(labels), tile):
@@ -33,20 +35,23 @@ class _Loss(torch.autograd.Function):
             # The loss is −Σ ln q, where q is p at the label and 1 − p elsewhere.
             q = (1 - p).clamp_min_(_LEAST_COMPLEMENT).scatter_(0, label, p.gather(0, label))
             likelihoods.append(q.prod(0))
+            if not any(ctx.needs_input_grad):
+                continue
             # With r = p·∂loss/∂p, the softmax passes back r − p·Σr.
             flow = torch.div(p, q, out=q).scatter_(0, label, -1.0)
             flow.addcmul_(p, flow.sum(0), value=-1)
-            through_bend = product(bend, flow.T)
-            inner = slope.mul_(product(back_last, flow))
-            parts = [product(inner, x.T), through_bend, flow @ x.T]
+            through_bend = product(flow, bend)
+            inner = slope.mul_(product(flow.T.contiguous(), last))
+            parts = [product(x, inner), through_bend, flow @ x.T]
             sums = list(map(Tensor.add_, sums, parts)) or parts
-            to_inputs.append(product(back_first, inner))
-        to_first, through_bend, through_bypass = sums
-        to_bias = through_bypass[:, -1]
-        to_last = torch.addmm(through_bend.T, through_bypass, back_first).sub_(to_bias[:, None])
-        ctx.save_for_backward(torch.cat(to_inputs, 1), to_first, to_last, to_bias)
-        ctx.entries = len(last) * len(labels)
-        return torch.cat(likelihoods).log().sum() / -(len(last) * len(labels))
+            to_inputs.append(product(inner, first).T)
+        if sums:
+            to_first, through_bend, through_bypass = sums
+            to_bias = through_bypass[:, -1]
+            to_last = torch.addmm(through_bend, through_bypass, first.T).sub_(to_bias[:, None])
+            ctx.save_for_backward(torch.cat(to_inputs, 1), to_first.T, to_last, to_bias)
+            ctx.entries = entries
+        return torch.cat(likelihoods).log().sum() / -entries
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Any:
