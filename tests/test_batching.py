@@ -40,3 +40,14 @@ def test_the_thread_count_does_not_change_a_simulation(two_threads):
     [alone] = sb.simulate("qpsk+hamming:hard", rsi=-20, precision=0.02)
     assert (threaded.blocks, threaded.bit_errors) == (alone.blocks, alone.bit_errors)
     assert alone.blocks > 60_000
+
+
+@pytest.mark.filterwarnings("ignore:verdict")
+def test_a_loss_that_is_shared_out_trains_the_same_and_gives_the_threads_back(two_threads):
+    options = {"epochs": 1, "samples": 128, "validation_samples": 8}
+    shared = sb.train("vae", **options)
+    assert torch.get_num_threads() == 2
+    torch.set_num_threads(1)
+    assert shared.history[0]["loss"] == pytest.approx(
+        sb.train("vae", **options).history[0]["loss"], rel=1e-4
+    )

@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -55,6 +56,43 @@ def side_by_side(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Do
             return work(item)
 
     return list(_pool(torch.get_num_threads(), os.getpid()).map(in_callers_mode, items))
+
+
+@contextmanager
+def keeping_to_one_core() -> Iterator[None]:
+    """Run torch's own passes on this thread alone, and leave the other cores to `shared_out`.
+
+    Between passes torch's threads spin, on the very cores that workers need.
+    """
+    threads = torch.get_num_threads()
+    if worker_count() == 1 or threads > _MAX_WORKERS:
+        yield
+        return
+    _worker.helpers = _pool(threads, os.getpid()), threads
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        del _worker.helpers
+
+
+def shared_out(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]:
+    """`work` on each item, with no gradients. Within `keeping_to_one_core`, workers take a share.
+
+    This thread takes one too, as the work is too short to wait for.
+    """
+
+    def each(part: slice) -> list[Done]:
+        with torch.inference_mode():
+            return [work(item) for item in items[part]]
+
+    if not hasattr(_worker, "helpers"):
+        return each(slice(None))
+    pool, threads = _worker.helpers
+    mine, *theirs = tiles(len(items), -(-len(items) // threads))
+    futures = [pool.submit(each, part) for part in theirs]
+    return each(mine) + [done for future in futures for done in future.result()]
 
 
 @cache

@@ -126,7 +126,7 @@ class VaeModem(Modem):
 
     def tile(self, device: torch.device) -> int:
         """How many symbols the receiver takes at a time."""
-        return max((819_200 if device.type == "cpu" else 2**26) // max(self.width, 2**self.k), 128)
+        return max((409_600 if device.type == "cpu" else 2**26) // max(self.width, 2**self.k), 128)
 
     @property
     def receiver_name(self) -> str:

@@ -61,6 +61,8 @@ class Design(ABC, Generic[Batch]):
     """Stop after this many epochs without a lower validation loss, and keep the best weights."""
     longer: str = "--steps"
     """The flag that makes a run longer, for the verdict's advice."""
+    shares_out: bool = False
+    """Whether its loss spreads itself over the cores, with `batching.shared_out`."""
     completed: Any = None
     """Its settings with the choices that it made itself filled in, if any, for the recipe."""
 

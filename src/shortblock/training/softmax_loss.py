@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shortblock.batching import tiles
+from shortblock.batching import shared_out, tiles
 from shortblock.modems.dense import EluNetwork, product
 from shortblock.receivers.posterior import mass_of
 
@@ -25,28 +25,29 @@ class _Loss(torch.autograd.Function):
     def forward(ctx: Any, inputs: Tensor, labels: Tensor, tile: int, *weights: Tensor) -> Tensor:
         first, last, _ = weights
         network, entries = EluNetwork(*weights), len(last) * len(labels)
-        likelihoods, to_inputs = [], []
-        sums: list[Tensor] = []
-        for rows in tiles(len(labels), tile):
+
+        def one_tile(rows: slice) -> tuple[Tensor, ...]:
             x, label = inputs[:, rows].contiguous(), labels[None, rows]
             scores, slope, bend = network(x)
             p = mass_of(scores)
             p.div_(p.sum(0))
             # The loss is −Σ ln q, where q is p at the label and 1 − p elsewhere.
             q = (1 - p).clamp_min_(_LEAST_COMPLEMENT).scatter_(0, label, p.gather(0, label))
-            likelihoods.append(q.prod(0))
+            likelihood = q.prod(0)
             if not any(ctx.needs_input_grad):
-                continue
+                return (likelihood,)
             # With r = p·∂loss/∂p, the softmax passes back r − p·Σr.
             flow = torch.div(p, q, out=q).scatter_(0, label, -1.0)
             flow.addcmul_(p, flow.sum(0), value=-1)
             through_bend = product(flow, bend)
             inner = slope.mul_(product(flow.T.contiguous(), last))
             parts = [product(x, inner), through_bend, flow @ x.T]
-            sums = list(map(Tensor.add_, sums, parts)) or parts
-            to_inputs.append(product(inner, first).T)
-        if sums:
-            to_first, through_bend, through_bypass = sums
+            return likelihood, product(inner, first).T, *parts
+
+        likelihoods, *gradients = zip(*shared_out(one_tile, tiles(len(labels), tile)), strict=True)
+        if gradients:
+            to_inputs, *sums = gradients
+            to_first, through_bend, through_bypass = (torch.stack(parts).sum(0) for parts in sums)
             to_bias = through_bypass[:, -1]
             to_last = torch.addmm(through_bend, through_bypass, first.T).sub_(to_bias[:, None])
             ctx.save_for_backward(torch.cat(to_inputs, 1), to_first.T, to_last, to_bias)

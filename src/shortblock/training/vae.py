@@ -75,6 +75,7 @@ class VaeDesign(Design[Tensor]):
 
     modem: VaeModem
     longer = "--epochs"
+    shares_out = True
 
     def __init__(self, task: Task, settings: VaeSettings) -> None:
         self.task, self.settings = task, settings
