@@ -59,6 +59,12 @@ class _OneDnnProduct(torch.autograd.Function):
         )
 
 
+def quarter_turn(pairs: Tensor) -> Tensor:
+    """j·z, for z as real pairs `[..., 2]`."""
+    re, im = pairs.unbind(-1)
+    return torch.stack([-im, re], -1)
+
+
 class Split(NamedTuple):
     """A complex tensor as two real ones, which vectorise better and export to ONNX."""
 

@@ -44,6 +44,13 @@ class Link:
         """Whether the relay hears itself, so that an RSI level applies."""
         return self.channel == "relay" and self.duplex == "full"
 
+    def check_levels(self, rsi: object, csi_quality: object) -> None:
+        """Refuse an RSI or a CSI quality, unless it is None, where it would have no effect."""
+        if rsi is not None and not self.has_loop:
+            raise InputError("rsi applies to the full-duplex relay only: leave it out")
+        if csi_quality is not None and self.csi == "none":
+            raise InputError("csi_quality needs a fading channel and a csi level above none")
+
     def resolve(self, memory: "Link | None" = None, *, coherent: bool = True) -> "Link":
         """A complete link: these choices, then a model's `memory`, then the paper's pairing.
 

@@ -6,7 +6,6 @@ from torch import Tensor
 from shortblock.batching import tiles
 from shortblock.channels.base import add_noise
 from shortblock.channels.fades import estimate
-from shortblock.channels.hardware import Hardware
 from shortblock.channels.relay import Paths, Relay
 from shortblock.codebooks.power import energy
 from shortblock.errors import InputError
@@ -49,7 +48,7 @@ class DecodeAndForward(Relay):
             flat = [value.flatten(0, 1) for value in (heard, own, h_sr, share[..., None])]
             parts = tiles(len(flat[0]), 2**18 // len(codebook))
             best = torch.cat([_likeliest(codebook, *(v[part] for v in flat)) for part in parts])
-        return Hardware(self.link, "relay")(codebook[best].reshape(x.shape), generator)
+        return self.hardware(codebook[best].reshape(x.shape), generator)
 
     def reception(
         self,

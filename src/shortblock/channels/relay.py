@@ -17,6 +17,7 @@ from shortblock.channels.hardware import Hardware
 from shortblock.channels.pilots import estimate_gain, pilot_block
 from shortblock.codebooks.power import energy
 from shortblock.errors import InputError
+from shortblock.link import Link
 from shortblock.protocols import Conditions, Fades, Modem, Reception
 from shortblock.runtime import complex_normal
 from shortblock.units import from_db
@@ -37,6 +38,10 @@ class Paths(NamedTuple):
 
 class Relay(BuiltInChannel):
     modem: Modem | None = None
+
+    def __init__(self, link: Link) -> None:
+        super().__init__(link)
+        self.hardware = Hardware(link, "relay")
 
     def attach(self, modem: Modem) -> None:
         self.modem = modem
@@ -114,7 +119,7 @@ class Relay(BuiltInChannel):
     ) -> Tensor:
         """z, what the relay sends."""
         heard = add_noise(paths.h_sr[..., None] * x, self.relay_noise(conditions), generator)
-        distort = Hardware(self.link, "relay").prepare(x.shape, generator)
+        distort = self.hardware.prepare(x.shape, generator)
         h_rr, gain = paths.h_rr[..., None], alpha[..., None].to(x.dtype)
         forwarded = [torch.zeros_like(h_rr)]
         for t, use in enumerate(heard.split(1, -1)):

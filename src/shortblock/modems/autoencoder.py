@@ -6,6 +6,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
+from shortblock.algebra import quarter_turn
 from shortblock.codebooks.power import POWER_CONSTRAINTS
 from shortblock.csi import CSI
 from shortblock.errors import InputError, one_of, whole_number
@@ -114,7 +115,7 @@ class AutoencoderModem(Modem):
         if self.channel == "rayleigh":
             return torch.view_as_real(csi.need("h"))
         h_sr, h_rd = (torch.view_as_real(csi.need(name)) for name in ("h_sr", "h_rd"))
-        return (h_sr * h_rd[:, :1] + _turned(h_sr) * h_rd[:, 1:])[:, None]
+        return (h_sr * h_rd[:, :1] + quarter_turn(h_sr) * h_rd[:, 1:])[:, None]
 
 
 def _unit_scale(reals: Tensor, axis: int | None) -> Tensor:
@@ -122,16 +123,10 @@ def _unit_scale(reals: Tensor, axis: int | None) -> Tensor:
     return (reals * reals).mean(axis, keepdim=True).mul(2).add(1e-30).rsqrt()
 
 
-def _turned(pairs: Tensor) -> Tensor:
-    """j·z, for z as pairs `[..., 2]`."""
-    re, im = pairs.unbind(-1)
-    return torch.stack([-im, re], -1)
-
-
 def _divided(pairs: Tensor, gain: Tensor) -> Tensor:
     """y/g = y·conj(g)/|g|² on pairs, and 0 where g is 0."""
     inverse = gain / gain.square().sum(-1, keepdim=True).clamp_min(1e-30)
-    return pairs * inverse[..., :1] - _turned(pairs) * inverse[..., 1:]
+    return pairs * inverse[..., :1] - quarter_turn(pairs) * inverse[..., 1:]
 
 
 def _widths(what: str, widths: Sequence[int] | str) -> list[int]:

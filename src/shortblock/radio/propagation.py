@@ -107,10 +107,7 @@ def apply_channel(
         n = whole_number("n", header.n if header and n is None else n, 1, 256)
         rate = frame_rate(Layout.of(header)) if header else 1.0
         link = asked.resolve(header.link, coherent=header.coherent) if header else asked.resolve()
-        if rsi is not None and not link.has_loop:
-            raise InputError("rsi applies to the full-duplex relay only: leave it out")
-        if csi_quality is not None and link.csi == "none":
-            raise InputError("csi_quality needs a fading channel and a csi level above none")
+        link.check_levels(rsi, csi_quality)
         carrier = channel_for(link, opened)
         level = Level(snr - to_db(rate) * (ebn0 is None), loop if link.has_loop else None, quality)
         conditions = conditions_at([level], rate, torch.zeros(1, dtype=torch.long))

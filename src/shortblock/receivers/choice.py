@@ -7,12 +7,12 @@ from shortblock.errors import InputError, one_of
 from shortblock.link import Link
 from shortblock.protocols import Receiver
 from shortblock.receivers.direct import DirectReceiver
-from shortblock.receivers.exact import exact_receiver
+from shortblock.receivers.exact import ExactReceiver
 from shortblock.receivers.hard import HardReceiver
 from shortblock.receivers.relay import GenieReceiver, LoopReceiver, NearestReceiver
 
 _ON_RELAY: dict[str, Callable[[Link], Receiver]] = {
-    "exact": exact_receiver,
+    "exact": ExactReceiver,
     "loop": LoopReceiver,
     "nearest": NearestReceiver,
     "genie": GenieReceiver,

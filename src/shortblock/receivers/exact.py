@@ -29,20 +29,18 @@ _RING_EDGE = 0.5
 _HOP_EDGE = 0.15
 
 
-class Rescoring(Receiver):
+class ExactReceiver(Receiver):
     """Decodes every block with a fast receiver, and those left in doubt again with a better one."""
 
-    def __init__(self, name: str, fast: Receiver, better: Receiver) -> None:
-        super().__init__()
-        self._name, self.fast, self.better = name, fast, better
+    name = "exact"
 
-    @property
-    def name(self) -> str:
-        return self._name
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self.fast, self.better = LoopReceiver(link), MixtureReceiver(link)
 
     def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
         llr = self.fast.forward(y, csi, codebook)
-        doubt = llr.detach().abs().amin(1) < CERTAIN_LLR
+        doubt = _in_doubt(llr)
         if torch.compiler.is_exporting():  # a graph cannot choose its rows
             return torch.where(doubt[:, None], self.better.forward(y, csi, codebook), llr)
         rows = doubt.nonzero()[:, 0]
@@ -52,12 +50,12 @@ class Rescoring(Receiver):
 
     def decide(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
         llr = self.fast.forward(y, csi, codebook)
-        rows = (llr.abs().amin(1) < CERTAIN_LLR).nonzero()[:, 0]
+        rows = _in_doubt(llr).nonzero()[:, 0]
         return (llr > 0).index_copy(0, rows, self.better.decide(y[rows], csi[rows], codebook))
 
 
-def exact_receiver(link: Link) -> Receiver:
-    return Rescoring("exact", LoopReceiver(link), MixtureReceiver(link))
+def _in_doubt(llr: Tensor) -> Tensor:
+    return llr.detach().abs().amin(1) < CERTAIN_LLR
 
 
 class MixtureReceiver(RelayReceiver):

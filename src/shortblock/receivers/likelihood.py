@@ -18,7 +18,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from shortblock.algebra import Split, matmul
+from shortblock.algebra import Split, matmul, quarter_turn
 from shortblock.receivers.posterior import LOG2_E, Scorer
 
 # A gain is never trusted to better than 1%: a tighter prior would cancel in float32.
@@ -191,7 +191,7 @@ def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int 
     gain, tightness = gain_prior(belief)
     # Dividing through by λ leaves 1 + q/λ, and log1p is the fastest of torch's logarithms.
     numerators = torch.cat([form.linear, (tightness * gain)[None]]) * (LOG2_E / tightness).sqrt()
-    turned = linear_features(torch.view_as_complex(_quarter_turn(codebook)))
+    turned = linear_features(torch.view_as_complex(quarter_turn(torch.view_as_real(codebook))))
     quadratic = torch.cat([quadratic_features(codebook), ones], 1)
     floor = 1e-6 * n * form.quadratic[:1].abs().detach()  # rounding can take q this far below 0
 
@@ -225,9 +225,3 @@ def gaussian_scorer(y: Split, belief: Belief, codebook: Tensor, hypotheses: int 
         return shaped(scores.sub_(volume, alpha=dimensions * LOG2_E))
 
     return score
-
-
-def _quarter_turn(codebook: Tensor) -> Tensor:
-    """j·codebook, as real pairs."""
-    re, im = torch.view_as_real(codebook).unbind(-1)
-    return torch.stack([-im, re], -1)

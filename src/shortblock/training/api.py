@@ -96,10 +96,7 @@ def train(
     options = {"csi": csi, "relay_gain": relay_gain, "duplex": duplex, "fading": fading}
     asked = asked_link(opened, **options, effects=effects)
     link = training_link(asked, next(iter(DESIGNS.get(name, ["relay"]))), own or origin)
-    if rsi is not None and not link.has_loop:
-        raise InputError("rsi applies to the full-duplex relay only: leave it out")
-    if csi_quality is not None and link.csi == "none":
-        raise InputError("csi_quality needs a fading channel and a csi level above none")
+    link.check_levels(rsi, csi_quality)
     sweeps = {"ebn0": ebn0, "rsi": rsi, "csi_quality": csi_quality}
     levels = {key: None if at is None else parse_sweep(key, at) for key, at in sweeps.items()}
     carrier = channel_for(link, opened)
