@@ -1,6 +1,6 @@
 """Simulation on one single-thread Dask worker against two, and against no cluster.
 
-python benchmarks/cluster.py [--workers 2] [--blocks 600000]
+python benchmarks/cluster.py [--workers 2] [--blocks 1500000]
 """
 
 import argparse
@@ -53,5 +53,5 @@ def main(workers, blocks):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--blocks", type=int, default=600_000)
+    parser.add_argument("--blocks", type=int, default=1_500_000)
     main(**vars(parser.parse_args()))

@@ -12,6 +12,7 @@ from shortblock.modems.loading import build_modem
 from shortblock.modems.vae import VaeModem
 from shortblock.runtime import complex_normal, keyed_generator
 from shortblock.training.design import Task
+from shortblock.training.loop import fit
 from shortblock.training.vae import VaeDesign, VaeSettings
 
 SHORT = {"samples": 1600, "length": 10, "epochs": 8, "validation_samples": 100, "width": 64}
@@ -84,6 +85,26 @@ def test_training_equals_the_literal_networks(channel, sampling):
                 if ours.is_floating_point():
                     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
         optimiser.step()
+
+
+def test_screening_out_certain_symbols_leaves_the_literal_networks_gradient():
+    link = channel_for(sb.Link("awgn").resolve())
+    task = Task(link, 2, 2, [11.0], None, None, 0, torch.device("cpu"))
+    design = VaeDesign(task, VaeSettings(samples=640, epochs=3, averaging=False))
+    fit(design).train()
+    with torch.no_grad():  # as sure of itself as long training makes it
+        design.modem.classify.weight *= 1.5
+    batch = next(design.batches(keyed_generator(0)))
+    design.loss(batch, keyed_generator(0))
+    assert 0.01 < design.doubted < 0.4
+    design.modem.zero_grad()
+    twin = copy.deepcopy(design.modem)
+    loss = design.loss(batch, keyed_generator(1))
+    expected = literal_loss(design, twin, batch.view(64, 100), keyed_generator(1))
+    (loss + expected).backward()
+    assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
+    for ours, theirs in zip(design.modem.parameters(), twin.parameters(), strict=True):
+        assert (ours.grad - theirs.grad).norm() < 1e-3 * theirs.grad.norm() + 1e-8
 
 
 def test_inference_equals_the_literal_networks(trained):

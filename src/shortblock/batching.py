@@ -110,13 +110,4 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     list(pool.map(start, range(workers)))
     # The count belongs to each thread, but the last one set is what new threads start with.
     torch.set_num_threads(threads)
-    keep_freed_memory()
     return pool
-
-
-def keep_freed_memory() -> None:
-    """Free one large block, after which glibc reuses smaller ones instead of returning them.
-
-    Until a process has done so, page faults on a tile's memory can cost more than its arithmetic.
-    """
-    torch.empty(31 * 2**20, dtype=torch.uint8, device="cpu")

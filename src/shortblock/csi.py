@@ -1,7 +1,7 @@
 """What a destination knows about the channel."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
@@ -64,7 +64,7 @@ class CSI:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "CSI":
         """The same fields, each passed through `change`."""
-        return replace(self, **{name: change(value) for name, value in self.known().items()})
+        return type(self)(**{name: change(value) for name, value in self.known().items()})
 
     def __getitem__(self, rows: Any) -> "CSI":
         return self.map(lambda value: value[rows])

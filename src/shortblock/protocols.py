@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor, nn
 
+from shortblock.allocator import keep_freed_memory
 from shortblock.csi import COMPLEX_FIELDS, CSI
 from shortblock.errors import InputError, whole_number
 from shortblock.files.model_file import write_model
@@ -40,6 +41,7 @@ class Modem(nn.Module):
 
     def __init__(self, k: int, n: int) -> None:
         super().__init__()
+        keep_freed_memory()
         self.k = whole_number("k", k, 1, 2**16)
         self.n = whole_number("n", n, 1, 2**20)
         self.name = type(self).__name__

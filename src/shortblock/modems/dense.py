@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from shortblock.algebra import matmul, takes_onednn
-from shortblock.batching import keep_freed_memory, tiles
-from shortblock.receivers.posterior import LOG2_E
+from shortblock.batching import tiles
+from shortblock.receivers.posterior import LOG2_E, mass_of
 
 _WORTH_FUSING = 100_000  # multiply-adds
 _CPU_TILE = 1024
@@ -40,16 +40,20 @@ class EluNetwork:
         offset = nn.functional.pad((bias - last.sum(1))[:, None], (first.shape[1] - 1, 0))
         self.bypass = torch.addmm(offset, last, first, beta=LOG2_E, alpha=LOG2_E)
 
-    def __call__(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The outputs times log2(e); then the ELU's slope exp(m), and its bend.
-
-        Those two have a row a symbol, so that every pass gives each core the same symbols.
-        """
-        low = product(x.T.contiguous(), self.first.T, negative_part=True)
+    def hidden(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        """The ELU's slope exp(m), and its bend: both `[width, symbols]`."""
+        low = product(self.first, x, negative_part=True)
         slope = low.exp2()
         fresh = slope.requires_grad or torch.compiler.is_compiling()
-        bend = torch.add(slope, low, alpha=-1 / LOG2_E, out=None if fresh else low)
-        return (self.bypass @ x).add_(product(bend, self.last.T).T), slope, bend
+        return slope, torch.add(slope, low, alpha=-1 / LOG2_E, out=None if fresh else low)
+
+    def scores(self, x: Tensor, bend: Tensor) -> Tensor:
+        """The outputs times log2(e)."""
+        return product(self.last, bend).addmm_(self.bypass, x)
+
+    def masses(self, x: Tensor) -> Tensor:
+        """The softmax of the outputs, unnormalised."""
+        return mass_of(self.scores(x, self.hidden(x)[1]))
 
 
 class TanhNetwork(nn.Module):
@@ -57,7 +61,6 @@ class TanhNetwork(nn.Module):
 
     def __init__(self, sizes: Sequence[int]) -> None:
         super().__init__()
-        keep_freed_memory()
         self.layers = nn.ModuleList(glorot_linear(*pair) for pair in pairwise(sizes))
         self.size = sum(inputs * outputs for inputs, outputs in pairwise(sizes))
 

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from shortblock.algebra import matmul
-from shortblock.batching import keep_freed_memory, tiles
+from shortblock.batching import tiles
 from shortblock.csi import CSI
 from shortblock.errors import InputError, whole_number
 from shortblock.labels import to_bits, to_index
@@ -21,7 +21,7 @@ from shortblock.link import Link
 from shortblock.modems.dense import EluNetwork, glorot_linear
 from shortblock.modems.table import MAX_USES, CodebookModem
 from shortblock.protocols import Modem
-from shortblock.receivers.posterior import label_sides, llrs_of, mass_of
+from shortblock.receivers.posterior import label_sides, llrs_of
 
 MAX_VAE_BITS = 12
 _EPSILON = 1e-3  # of batch normalisation, as in Keras
@@ -50,7 +50,6 @@ class VaeModem(Modem):
             raise InputError("sends_samples needs a σ to draw from: turn sampling on")
         self.reads_fades, self.sends_samples = coherent, sends_samples
         self.width = width = whole_number("width", width, 1, 4096)
-        keep_freed_memory()
         reals = 2 * self.n
         self.spread = glorot_linear(2**self.k, width)
         self.spread_norm = nn.BatchNorm1d(width, _EPSILON, dtype=torch.float32)
@@ -156,7 +155,7 @@ class VaeModem(Modem):
             y = torch.view_as_complex(torch.view_as_real(y) * share.sqrt())
         inputs, receiver = self.inputs(y, csi), EluNetwork(*self.receiver())
         for rows in tiles(y.shape[0], self.tile(y.device)):
-            yield mass_of(receiver(inputs[:, rows])[0])
+            yield receiver.masses(inputs[:, rows])
 
 
 def _complex(reals: Tensor) -> Tensor:

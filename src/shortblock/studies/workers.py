@@ -14,6 +14,14 @@ Done = Callable[[Callable[[], Any]], object]
 """Is given a function that returns the job's result, or raises its error."""
 
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+# Dask opens an HTTP port even without a dashboard: with no routes it serves nothing. And each of
+# its processes wakes 150 times a second to take the samples that a dashboard would show.
+_NO_DASHBOARD = {
+    "distributed.scheduler.http.routes": [],
+    "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "1s",
+}
 
 
 class Workers(Protocol):
@@ -147,10 +155,8 @@ def local_client(count: int | None = None) -> Iterator[Any]:
     distributed = import_extra("distributed", "cluster")
     import_extra("cryptography", "cluster")
     quota = import_extra("dask.system", "cluster").CPU_COUNT
-    # Dask opens an HTTP port even without a dashboard. With no routes it serves nothing.
-    no_pages = {f"distributed.{node}.http.routes": list[str]() for node in ("scheduler", "worker")}
     with (
-        import_extra("dask.config", "cluster").set(no_pages),
+        import_extra("dask.config", "cluster").set(_NO_DASHBOARD),
         distributed.LocalCluster(
             n_workers=count or min(allotted_cores(), quota),
             threads_per_worker=1,

@@ -23,6 +23,7 @@ from shortblock.training.validation import Validation, measure
 _EBN0 = {"awgn": 9.01, "rayleigh": 12.01}
 _AVERAGED_STEPS = 600
 _STEPS_BETWEEN_TERMS = 10
+_WORTH_SCREENING = 0.45
 _MAX_SYMBOLS = 2**27
 _MAX_BATCH_SYMBOLS = 2**20
 
@@ -97,6 +98,7 @@ class VaeDesign(Design[Tensor]):
         averages = settings.averaging and not self.patience
         self.averaged_steps = min(_AVERAGED_STEPS, self.steps_left // 4) if averages else 0
         self.average, self.terms = copy.deepcopy(self.modem), 0
+        self.doubted = 1.0  # the share of the last batch
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
         messages = self.samples.training.view(-1, self.settings.length)
@@ -126,7 +128,11 @@ class VaeDesign(Design[Tensor]):
         y, csi, _ = self.transmit(x, self._rows(batch), PlainFades(), generator)
         inputs = modem.inputs(y, csi)
         receiver = modem.receiver(inputs if modem.training else None)
-        entropy = softmax_loss(inputs, batch, modem.tile(batch.device), *receiver)
+        screen = modem.training and batch.is_cpu and self.doubted < _WORTH_SCREENING
+        tile = modem.tile(batch.device)
+        entropy, doubted = softmax_loss(inputs, batch, receiver, tile, screen=screen)
+        if modem.training:
+            self.doubted = doubted
         return entropy + self.settings.beta * divergence
 
     def optimiser(self) -> torch.optim.Optimizer:
