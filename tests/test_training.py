@@ -212,3 +212,22 @@ def test_the_history_is_drawn_from_a_modem_or_its_file(small_model, tmp_path):
     assert (tmp_path / "h.png").stat().st_size > 10_000
     with pytest.raises(sb.InputError, match="no training history"):
         plot_history(sb.load("qpsk"))
+
+
+@pytest.mark.parametrize("name", ["matched-8", "matched-16"])
+def test_tempering_keeps_every_decision_and_gains_information_in_noise(name):
+    tempered, raw = sb.load(name), sb.load(name)
+    raw.tempering = None
+    y = torch.randn(500, 7, dtype=torch.complex64, generator=torch.Generator().manual_seed(0))
+    csi = sb.CSI(h_sr=y[:, 0].flip(0), h_rd=y[:, 1].flip(0))
+    assert torch.equal(tempered.decode(y, csi).sign(), raw.decode(y, csi).sign())
+    ours, before = sb.simulate([tempered, raw], ebn0=0, rsi=0, max_blocks=8000)
+    assert ours.mi > max(before.mi, 0) + 0.3
+
+
+@pytest.mark.filterwarnings("ignore:verdict")
+def test_only_the_default_mix_of_levels_is_tempered(tmp_path):
+    sb.train(k=4, steps=20).save(tmp_path / "mixed.safetensors")
+    mixed = sb.load(tmp_path / "mixed.safetensors")
+    assert mixed.tempering is not None
+    assert sb.train(start=mixed, steps=20, ebn0=10).tempering is None

@@ -15,6 +15,7 @@ from shortblock.modems.table import MAX_USES, CodebookModem, TableModem
 from shortblock.protocols import Modem, Receiver
 from shortblock.receivers.correction import Correction
 from shortblock.receivers.learned import LearnedReceiver
+from shortblock.receivers.tempering import Tempering
 from shortblock.units import from_db
 
 MAX_MATCHED_BITS = 10
@@ -26,8 +27,17 @@ class LearnedForRelay(Modem):
     `peak` limits |x|², in dB above its mean. A subclass supplies `metric_llrs`.
     """
 
+    tempering: Tempering | None
+
     def __init__(
-        self, k: int, n: int, coherent: bool, power: str, peak: float | None, correction: bool
+        self,
+        k: int,
+        n: int,
+        coherent: bool,
+        power: str,
+        peak: float | None,
+        correction: bool,
+        tempered: bool,
     ) -> None:
         super().__init__(k, whole_number("n", n, 1, MAX_USES))
         self.coherent, self.power = coherent, one_of("power", power, POWER_CONSTRAINTS)
@@ -35,6 +45,8 @@ class LearnedForRelay(Modem):
             raise InputError(f"peak must be from 0 to 30 dB above the mean power, not {peak!r}")
         self.peak = peak
         self.correction = Correction(self.k, self.n, coherent) if correction else None
+        # Registered even when absent, so that one added after training takes the same place.
+        self.register_module("tempering", Tempering(coherent) if tempered else None)
 
     def metric_llrs(self, y: Tensor, csi: CSI) -> Tensor:
         raise NotImplementedError
@@ -45,9 +57,11 @@ class LearnedForRelay(Modem):
 
     def decode(self, y: Tensor, csi: Any = None) -> Tensor:
         if self.correction is None:
-            return self.metric_llrs(y, csi)
-        y = self.correction.received(y)
-        return self.correction.forward(self.metric_llrs(y, csi), y, csi)
+            llr = self.metric_llrs(y, csi)
+        else:
+            undone = self.correction.received(y)
+            llr = self.correction.forward(self.metric_llrs(undone, csi), undone, csi)
+        return llr if self.tempering is None else self.tempering.tempered(llr, y, csi)
 
     @property
     def receiver_name(self) -> str:
@@ -60,7 +74,8 @@ class LearnedForRelay(Modem):
 
     def settings(self) -> dict[str, Any]:
         chosen = {"coherent": self.coherent, "power": self.power, "peak": self.peak}
-        return {**super().settings(), **chosen, "correction": self.correction is not None}
+        parts = {"correction": self.correction is not None, "tempered": self.tempering is not None}
+        return {**super().settings(), **chosen, **parts}
 
 
 class MatchedModem(LearnedForRelay, TableModem):
@@ -81,9 +96,16 @@ class MatchedModem(LearnedForRelay, TableModem):
         power: str = "block",
         peak: float | None = None,
         correction: bool = False,
+        tempered: bool = False,
     ) -> None:
         super().__init__(
-            whole_number("k", k, 1, MAX_MATCHED_BITS), n, coherent, power, peak, correction
+            whole_number("k", k, 1, MAX_MATCHED_BITS),
+            n,
+            coherent,
+            power,
+            peak,
+            correction,
+            tempered,
         )
         k, n = self.k, self.n
         self.register_buffer("signs", 1 - 2 * label_table(k), persistent=False)

@@ -44,10 +44,17 @@ class TrellisModem(LearnedForRelay):
         power: str = "block",
         peak: float | None = None,
         correction: bool = False,
+        tempered: bool = False,
         memory: int = 4,
     ) -> None:
         super().__init__(
-            whole_number("k", k, 1, MAX_TRELLIS_BITS), n, coherent, power, peak, correction
+            whole_number("k", k, 1, MAX_TRELLIS_BITS),
+            n,
+            coherent,
+            power,
+            peak,
+            correction,
+            tempered,
         )
         if peak is not None and self.power != "block":
             raise InputError("a trellis code takes a peak limit under block power only")

@@ -11,6 +11,7 @@ from shortblock.modems.matched_trellis import MAX_TRELLIS_BITS, TrellisModem
 from shortblock.protocols import Modem
 from shortblock.training.design import Design, Task
 from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.training.tempering import ThenTempered
 
 # Each schedule, and the factors on its rate. A table's linear part moves every codeword at once,
 # so it can go fast. A trellis's free shifts are each seen seldom, and would be mostly noise.
@@ -66,14 +67,16 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
     default, rate_factors = table if listed else _TRELLIS
     given = {name: getattr(settings, name) for name in asdict(default)}
     schedule = replace(default, **{name: at for name, at in given.items() if at is not None})
-    design = EndToEnd(modem.to(task.device), task, schedule, rate_factors)
+    # At the levels that a user names, or on a recording, training itself sizes the LLRs.
+    kind = EndToEnd if task.ebn0 or task.rsi or task.recorded else ThenTempered
+    design = kind(modem.to(task.device), task, schedule, rate_factors)
     design.completed = replace(settings, **asdict(schedule), power=modem.settings()["power"])
     return design
 
 
 def _inherited(start: Modem | None) -> dict[str, Any]:
     if isinstance(start, LearnedForRelay):
-        return start.settings()
+        return start.settings() | {"tempered": False}
     if start is None or start.k > MAX_MATCHED_BITS:
         return {}
     energies = energy(start.codebook.detach()).mean(1)
