@@ -50,6 +50,8 @@ def run(arguments: list[str] | None = None) -> int:
         return _report(str(error), 2)
     except (RunError, OSError) as error:
         return _report(str(error), 1)
+    except MemoryError:
+        return _report("out of memory: allow the run more, or give it a smaller input", 1)
     except (KeyboardInterrupt, typer.Abort):
         return 130
 

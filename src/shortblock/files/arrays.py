@@ -2,7 +2,7 @@
 
 import math
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,17 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortblock.errors import InputError, one_of
+from shortblock.files.sizes import ARRAY_BYTES, ARRAY_NUMBERS, check_bytes, check_numbers
 from shortblock.files.text_table import Table, read_text_table
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".mod")
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat", *TEXT_SUFFIXES)
-MAX_BYTES = 2**28
+_FEWER = "save only the arrays that are needed"
 
 _Variables = Iterator[tuple[str, Any]]
 
 
 def read_arrays(
-    path: str | PathLike[str], *, decimal: str | None = None, max_rows: int = 2**22
+    path: str | PathLike[str], *, decimal: str | None = None, max_rows: int = 2**20
 ) -> dict[str, Table]:
     """Every array of numbers in a file, by name, as float64 or complex128. Nothing is unpickled.
 
@@ -32,12 +33,14 @@ def read_arrays(
     if not path.is_file():
         raise InputError(f"{path} is not a file" if path.exists() else f"no such file: {path}")
     suffix = one_of(f"format of {path}", path.suffix or "no suffix", ARRAY_SUFFIXES)
-    _check_size(path, path.stat().st_size)
     if suffix in TEXT_SUFFIXES:
         return {"": read_text_table(path, decimal=decimal, max_rows=max_rows)}
+    check_bytes(path, ARRAY_BYTES, _FEWER)
     read, advice = _BINARY[suffix]
     try:
-        arrays = {name: _numeric(value) for name, value in read(path)}
+        stored = dict(read(path))
+        _check_count(path, map(np.size, stored.values()))
+        arrays = {name: _numeric(value) for name, value in stored.items()}
     except InputError:
         raise
     except Exception as error:  # these readers raise a dozen kinds on a damaged file
@@ -48,12 +51,8 @@ def read_arrays(
     return tables
 
 
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{path} holds {size / 2**20:,.0f} MiB, and the limit is {MAX_BYTES // 2**20}: "
-            "save only the arrays that are needed"
-        )
+def _check_count(path: Path, sizes: Iterable[int]) -> None:
+    check_numbers(path, sum(sizes), ARRAY_NUMBERS, _FEWER)
 
 
 def _numeric(value: Any) -> NDArray[Any] | None:
@@ -68,13 +67,12 @@ def _numeric(value: Any) -> NDArray[Any] | None:
 
 
 def _npy(path: Path) -> _Variables:
-    with path.open("rb") as file:
-        yield "", np.lib.format.read_array(file, allow_pickle=False)
+    yield "", np.lib.format.open_memmap(path, mode="r")
 
 
 def _npz(path: Path) -> _Variables:
     with zipfile.ZipFile(path) as archive:
-        _check_size(path, sum(entry.file_size for entry in archive.infolist()))
+        check_bytes(path, ARRAY_BYTES, _FEWER, sum(entry.file_size for entry in archive.infolist()))
     with np.load(path, allow_pickle=False) as arrays:
         yield from arrays.items()
 
@@ -86,7 +84,7 @@ def _mat(path: Path) -> _Variables:
     if h5py.is_hdf5(path):
         yield from _mat_hdf5(path)
         return
-    _check_size(path, sum(8 * math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
+    _check_count(path, (math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
     yield from _fields("", scipy.io.loadmat(path, simplify_cells=True))
 
 
@@ -111,7 +109,8 @@ def _mat_hdf5(path: Path) -> _Variables:
             for name, item in items.items()
             if isinstance(item, h5py.Dataset) and not (item.external or item.is_virtual)
         }
-        _check_size(path, sum(dataset.nbytes for dataset in datasets.values()))
+        _check_count(path, (dataset.size or 0 for dataset in datasets.values()))
+        check_bytes(path, ARRAY_BYTES, _FEWER, sum(each.nbytes for each in datasets.values()))
         for name, dataset in datasets.items():
             values = np.asarray(dataset).T  # MATLAB stores columns first
             if dataset.attrs.get("MATLAB_class") in (b"char", "char"):

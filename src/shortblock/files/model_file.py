@@ -57,11 +57,13 @@ def write_model(
 def read_model(path: str | PathLike[str]) -> tuple[dict[str, Any], dict[str, Tensor]]:
     """The header and tensors of a model file, once its version and checksum are verified."""
     try:
-        with safetensors.safe_open(path, framework="pt") as file:
+        # For torch, opening takes as much memory as the file has, which may be anyone's.
+        with safetensors.safe_open(path, framework="numpy") as file:
             text = (file.metadata() or {}).get(_KEY)
-            if text is None:
-                raise InputError(f"{path} is a safetensors file, but not a shortblock model")
-            header = json.loads(text)
+        if text is None:
+            raise InputError(f"{path} is a safetensors file, but not a shortblock model")
+        header = json.loads(text)
+        with safetensors.safe_open(path, framework="pt") as file:
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         version, checksum = int(header["format"]), header.pop("checksum")
     except InputError:

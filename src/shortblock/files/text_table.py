@@ -1,9 +1,11 @@
 """A table of real or complex numbers, from text as people type it and programs save it."""
 
 import csv
+import io
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortblock.errors import InputError
+from shortblock.files.sizes import TEXT_BYTES, TEXT_NUMBERS, check_bytes, check_numbers
 
 _UNSIGNED = r"[\d.][\d.,]*(?:[eE][+-]?\d+)?"
 _REAL = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
@@ -20,6 +23,11 @@ _SPACED_IMAGINARY = re.compile(rf"(?<=[\d.]) *([+-]) *(?={_UNSIGNED}\*?[ijIJ])")
 _ACCOUNTED = re.compile(rf"\({_UNSIGNED}\)")  # a spreadsheet may mean minus by these brackets
 _NOTE = re.compile(r"[,;\t] *(?!(?:nan|inf|infinity|n/?a|[ij])\b)[^\W\d].*", re.IGNORECASE)
 _PLAIN = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "|": ";"} | dict.fromkeys("[]{}'", " "))
+_BARE = re.compile(r"(?:[\d.,;\t +-]++|(?<=[\d.])[eE])*+")
+_SOME_NUMBER = re.compile(r"\d|nan|inf", re.IGNORECASE)
+_NUMBER_FIRST = re.compile(r"[\s,;(]*[+-]?\.?\d")
+_IN_NUMBER = bytes(chr(byte) in "0123456789.eE+-" for byte in range(256))
+_AS_ARRAY = "save it as .npy, .npz or .mat"
 _MARKS = {".": "point", ",": "comma"}
 _SAMPLE = 4096  # lines that decide what a comma means
 
@@ -45,13 +53,7 @@ def read_text_table(path: Path, *, decimal: str | None = None, max_rows: int) ->
 
     `decimal` is the decimal mark, "." or ","; by default, the one that fits the file.
     """
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8")
-    raw = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(" ,;\t")]
-    if len(raw) > 2 * max_rows:
-        raise InputError(f"{path} has {len(raw):,} lines: the limit is {max_rows:,} rows")
-    lines = [_clean(number, line) for number, line in raw]
+    lines = [_clean(number, line) for number, line in _filled_lines(path, max_rows)]
     guessed, decimal = decimal is None, decimal or _decimal_mark(path, lines)
     rows = [_numbers(line.text, decimal) for line in lines]
     found = [index for index, row in enumerate(rows) if row]
@@ -83,7 +85,26 @@ def read_text_table(path: Path, *, decimal: str | None = None, max_rows: int) ->
     return Table(np.array([rows[index] for index in found]), names)
 
 
+def _filled_lines(path: Path, max_rows: int) -> list[tuple[int, str]]:
+    """The lines that are not empty, with their numbers, if the file is within the limits."""
+    check_bytes(path, TEXT_BYTES, _AS_ARRAY)
+    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text:
+        raise InputError(f"{path} is not UTF-8 text: save it as CSV UTF-8")
+    if len(text) > 2 * TEXT_NUMBERS:
+        inside = np.frombuffer(text.encode().translate(_IN_NUMBER), np.uint8)
+        check_numbers(path, int((inside[1:] > inside[:-1]).sum()), TEXT_NUMBERS, _AS_ARRAY)
+    filled = (at for at in enumerate(io.StringIO(text), 1) if at[1].strip(" ,;\t\n"))
+    # Titles and comments may take as many lines again.
+    lines = [(number, line.rstrip("\n")) for number, line in islice(filled, 2 * max_rows + 1)]
+    if len(lines) > 2 * max_rows:
+        raise InputError(f"{path} has over {2 * max_rows:,} lines: the limit is {max_rows:,} rows")
+    return lines
+
+
 def _clean(number: int, line: str) -> _Line:
+    if _BARE.fullmatch(line) and "+-" not in line:
+        return _Line(number, line.rstrip(), "", False)
     if '"' in line:
         delimiter = next((mark for mark in ";\t," if mark in re.sub('".*?"', "", line)), " ")
         line = ";".join(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
@@ -122,7 +143,7 @@ def _number(cell: str, decimal: str) -> complex:
 
 def _numbers(text: str, decimal: str) -> list[complex]:
     """The numbers on a line; none if it holds anything else."""
-    if not re.search(r"\d|nan|inf", text, re.IGNORECASE):
+    if not _SOME_NUMBER.search(text):
         return []  # a header "i, j" is not two imaginary units
     try:
         return [_number(cell, decimal) for cell in _cells(text, decimal)]
@@ -175,7 +196,7 @@ def _refuse_thousands(path: Path, lines: list[_Line], decimal: str) -> None:
 
 
 def _looks_numeric(text: str) -> bool:
-    return re.match(r"[\s,;(]*[+-]?\.?\d", text) is not None
+    return _NUMBER_FIRST.match(text) is not None
 
 
 def _mistyped(cells: list[str]) -> bool:

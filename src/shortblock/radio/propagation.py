@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -113,7 +114,7 @@ def apply_channel(
         conditions = conditions_at([level], rate, torch.zeros(1, dtype=torch.long))
         esn0_db = level.ebn0_db + to_db(rate)
 
-        about = f"{source.name} through shortblock's {carrier.name} at Es/N0 {esn0_db:.2f} dB"
+        about = f"{Path(source.name).name} through {carrier.name} at Es/N0 {esn0_db:.2f} dB"
         write = stack.enter_context(new_recording(output, about, source.sample_rate))
         write_csi = stack.enter_context(new_csi_file(csi_file, link)) if csi_file else None
         symbols = 0

@@ -1,8 +1,6 @@
 """Recordings of complex samples, read and written a chunk at a time: SigMF, .cf32 and .npy."""
 
 import math
-import tarfile
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -13,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortblock import __version__
 from shortblock.errors import InputError, import_extra
+from shortblock.radio.sigmf_files import open_sigmf, write_sigmf
 from shortblock.radio.streams import (
     NpyWriter,
     Place,
@@ -75,7 +73,10 @@ class Recording:
         if not is_stream(path) and not Path(path).stat().st_size:
             raise InputError(f"{path} is empty")
         if kind in ("pair", "archive"):
-            self._next = self._open_sigmf(Path(path))
+            opened, self.truncated = open_sigmf(*map(Path, files_of(place)))
+            self.length = opened.sample_count
+            self.sample_rate = opened.get_global_field("core:sample_rate")
+            self._next = lambda count: opened.read_samples(self.position, count)
             return
         dtype = self._open_npy(file) if kind == "npy" else _RAW
         if not is_stream(path):
@@ -117,33 +118,6 @@ class Recording:
             )
         return dtype
 
-    def _open_sigmf(self, path: Path) -> Callable[[int], np.ndarray]:
-        sigmf = import_extra("sigmf", "sigmf")
-        from jsonschema import ValidationError  # type: ignore[import-untyped]
-
-        faults = (sigmf.error.SigMFError, ValidationError, tarfile.TarError, ValueError, KeyError)
-        data = Path(files_of(path)[-1])
-        if data.is_file() and not data.stat().st_size:
-            raise InputError(f"{data} is empty")
-        try:
-            # Frames have their own CRCs, and a recording that fails its checksum may hold them all.
-            with warnings.catch_warnings(action="ignore"):
-                opened = sigmf.fromfile(path, skip_checksum=True)
-        except (*faults, TypeError, AttributeError) as error:
-            reason = str(error).partition("\n")[0]
-            raise InputError(f"{path} is truncated or is not valid SigMF: {reason}") from error
-        if opened.data_file is None:
-            raise InputError(f"{path} has no samples: put {data} beside it")
-        if not opened.is_complex_data or opened.num_channels != 1:
-            raise InputError(
-                f"{path} must hold one channel of complex samples, not {opened.num_channels} of "
-                f"{opened.datatype}"
-            )
-        self.length = opened.sample_count
-        self.truncated = data != path and data.stat().st_size % opened.get_sample_size() > 0
-        self.sample_rate = opened.get_global_field("core:sample_rate")
-        return lambda count: opened.read_samples(self.position, count)
-
 
 @contextmanager
 def new_recording(
@@ -162,22 +136,4 @@ def new_recording(
         yield lambda samples: write(np.ascontiguousarray(samples.flatten().numpy(), _RAW))
         if kind in ("pair", "archive"):
             file.close()
-            _finish_sigmf(path, data, description, sample_rate)
-
-
-def _finish_sigmf(path: Path, data: Path, description: str, sample_rate: float | None) -> None:
-    facts = {
-        "core:datatype": "cf32_le",
-        "core:description": description,
-        "core:recorder": f"shortblock {__version__}",
-        **({"core:sample_rate": sample_rate} if sample_rate else {}),
-    }
-    recording = import_extra("sigmf", "sigmf").SigMFFile(data_file=data, global_info=facts)
-    recording.add_capture(0)
-    recording.validate()
-    with writing(files_of(path)[0]) as file:
-        if format_of(path) == "archive":
-            recording.archive(name=path.stem, fileobj=file)
-        else:
-            file.write(f"{recording.dumps()}\n".encode())
-            data.replace(files_of(path)[1])
+            write_sigmf(data, description, sample_rate, *map(Path, files_of(place)))

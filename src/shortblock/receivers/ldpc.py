@@ -43,6 +43,11 @@ def checked_size(k: object = None, n: object = None) -> tuple[int, int]:
             f"the 5G code has no rate {bits}/{coded}: at outer_k {bits}, outer_n must be from "
             f"{low} to {high} (rate 0.95 to 1/{high // bits})"
         )
+    if bits > 3824 and 3 * bits < coded < 4 * bits:  # base graph 1 applies, and ends at rate 1/3
+        raise InputError(
+            f"the 5G code has no rate {bits}/{coded}: at outer_k {bits}, outer_n must be at most "
+            f"{3 * bits} or at least {4 * bits}"
+        )
     return bits, coded
 
 

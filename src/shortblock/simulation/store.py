@@ -17,6 +17,7 @@ from filelock import FileLock
 
 from shortblock.errors import InputError, one_of
 from shortblock.files.atomic import check_writable, replacing
+from shortblock.files.sizes import RESULT_BYTES, check_bytes
 from shortblock.simulation.results import Result, Results, Setting, parse_samples
 
 COLUMNS = [field.name for field in fields(Result)]
@@ -42,6 +43,12 @@ def read_results(path: str | PathLike[str]) -> Results:
 def check_output(path: str | PathLike[str]) -> Results:
     """What `path` holds already, if anything. Refuses a file that adding to would damage."""
     path = check_writable(path)
+    if path.exists():  # the other half is room for the largest run
+        check_bytes(path, RESULT_BYTES // 2, "add points to a new file")
+    return _held(path)
+
+
+def _held(path: Path) -> Results:
     one_of(f"result format of {path}", path.suffix or "no suffix", (".csv", ".json"))
     if not path.exists() or path.stat().st_size == 0:
         return Results()
@@ -59,10 +66,11 @@ def add_results(path: str | PathLike[str], results: list[Result]) -> None:
     """Join `results` with what `path` holds. Several processes may do so at once."""
     path = Path(path).resolve()
     with FileLock(path.with_name(f".{path.name}.lock")):
-        joined = check_output(path).merged(results)
+        joined = _held(path).merged(results)
         text = to_json(joined) if path.suffix.lower() == ".json" else to_csv(joined)
+        check_bytes(path, RESULT_BYTES, "join fewer files", len(data := text.encode()))
         with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8", newline="")
+            draft.write_bytes(data)
 
 
 def merge(files: Iterable[str | PathLike[str]], output: str | PathLike[str]) -> Results:
@@ -129,9 +137,12 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
 
 def _read_rows(path: Path) -> list[dict[str, Any]]:
     try:
+        check_bytes(path, RESULT_BYTES, "is it a result file?")
         text = path.read_text(encoding="utf-8-sig")
         rows = json.loads(text) if path.suffix.lower() == ".json" else _csv_rows(text)
         return [dict(row) for row in rows]
+    except InputError:
+        raise
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:

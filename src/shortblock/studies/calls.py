@@ -16,6 +16,7 @@ from typing import Any
 
 from shortblock import __version__
 from shortblock.errors import InputError
+from shortblock.files.sizes import ARRAY_BYTES, check_bytes
 
 # In `mynet.py:MyNet@weights.safetensors:loop`, the parts that have a suffix.
 _FILE = re.compile(r"(?:(?<![^@])[A-Za-z]:[\\/])?[^@:]*\.[A-Za-z][\w-]*(?![^@:])")
@@ -86,6 +87,7 @@ class Packer:
         path = self.base / Path(name).expanduser()
         if not path.is_file():
             raise InputError(f"no such file: {path} (paths start at the study file's folder)")
+        check_bytes(path, ARRAY_BYTES, "a study sends each file to its workers")
         return path.absolute()
 
     def _with_its_needs(self, path: Path) -> dict[Path, bytes]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from shortblock.errors import InputError, one_of
+from shortblock.files.sizes import STUDY_BYTES, check_bytes
 from shortblock.link import CHOICES
 from shortblock.report.inspection import inspect
 from shortblock.simulation.engine import Limits
@@ -38,6 +39,7 @@ _EFFORT = ("seed", *(field.name for field in fields(Limits)))
 def load_study(source: str | PathLike[str], scale: str) -> Study:
     """A built-in study or a file, at `scale`."""
     path, scale = study_path(source), one_of("scale", scale, SCALES)
+    check_bytes(path, STUDY_BYTES, "is it a study file?")
     with located(path.name):
         text = read_text(path)
         # A misspelt key is an error at either scale, whichever is run.

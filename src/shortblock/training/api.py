@@ -137,7 +137,11 @@ def train(
     recipe = {
         "design": name,
         "settings": asdict(built.completed or chosen),
-        "levels": [list(vars(level).values()) for level in built.levels],
+        "levels": [
+            # JSON has no infinity, so perfect CSI is null, as in results.
+            [at.ebn0_db, at.rsi_db, at.csi_quality if at.csi_quality < torch.inf else None]
+            for at in built.levels
+        ],
         "start": origin and {"name": origin.name, "hash": content_hash("", origin.state_dict())},
         "receiver_only": receiver_only or task.recorded,
         "recording": built.digest if isinstance(built, FromRecording) else None,
