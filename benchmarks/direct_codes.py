@@ -13,7 +13,7 @@ from statistics import geometric_mean
 import torch
 
 import shortblock as sb
-from shortblock.report.table import aligned
+from shortblock.text import aligned
 from shortblock.theory.limits import converse_bound
 from shortblock.units import from_db
 

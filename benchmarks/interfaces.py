@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 import shortblock as sb
-from shortblock.report.table import aligned
+from shortblock.text import aligned
 
 COMMANDS = [
     "--help",

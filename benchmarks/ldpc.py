@@ -16,8 +16,8 @@ from scipy.stats import binomtest, norm
 from sionna.phy.fec.ldpc import LDPC5GDecoder, LDPC5GEncoder
 
 from shortblock.receivers.ldpc import LdpcCode
-from shortblock.report.table import aligned
 from shortblock.runtime import keyed_generator, random_bits
+from shortblock.text import aligned
 from shortblock.units import noise_power
 
 CODE = LdpcCode()

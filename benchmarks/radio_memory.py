@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shortblock.report.table import aligned
+from shortblock.text import aligned
 
 CODE = ["--outer", "ldpc"]
 

@@ -20,8 +20,8 @@ import torch
 import shortblock as sb
 from shortblock.channels.fades import PlainFades
 from shortblock.channels.transmission import Level, channel_for, conditions_at, send
-from shortblock.report.table import aligned
 from shortblock.runtime import keyed_generator, pick_device, random_bits
+from shortblock.text import aligned
 
 RSI = [-60, -20, -10, 0, 10, 20]
 EPOCHS = {"fading": 15, "none": 60}

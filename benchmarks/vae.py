@@ -12,7 +12,7 @@ from direct_codes import AUTHORS
 from torch import nn
 
 import shortblock as sb
-from shortblock.report.table import aligned
+from shortblock.text import aligned
 from shortblock.units import noise_power
 
 EPOCHS, STEPS_PER_EPOCH = 150, 200

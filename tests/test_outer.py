@@ -146,3 +146,9 @@ def test_building_the_code_leaves_the_global_seed_alone():
 )
 def test_illegal_options_are_refused(refused, flags, words):
     assert words in refused("simulate qpsk", flags)
+
+
+def test_the_rates_between_the_two_base_graphs_are_refused():
+    with pytest.raises(sb.InputError, match="at most 11520 or at least 15360"):
+        sb.OuterCoded(sb.load("qpsk"), 3840, 12000)
+    assert sb.OuterCoded(sb.load("qpsk"), 3840, 15360).n == 7680

@@ -2,6 +2,8 @@ import hashlib
 import io
 import json
 import sys
+import tarfile
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -70,6 +72,31 @@ def test_a_capture_of_16_bit_samples():
     Path("rx.sigmf-meta").write_text(json.dumps(meta))
     decode_file("qpsk+hamming", "rx.sigmf-meta", "out.bin")
     assert Path("out.bin").read_bytes() == DATA
+
+
+def test_a_dataset_of_another_name_with_other_bytes_round_it():
+    Path("capture.dat").write_bytes(b"H" * 44 + symbols().tobytes() + b"T" * 5)
+    facts = {"core:datatype": "cf32_le", "core:dataset": "capture.dat", "core:trailing_bytes": 5}
+    captures = [{"core:sample_start": 0, "core:header_bytes": 44}]
+    meta = {"global": facts, "captures": captures, "annotations": []}
+    Path("rx.sigmf-meta").write_text(json.dumps(meta))
+    decode_file("qpsk+hamming", "rx.sigmf-meta", "out.bin")
+    assert Path("out.bin").read_bytes() == DATA
+    apply_channel("rx.sigmf-meta", "again.cf32", esn0=20)  # refuses a truncated one
+
+    captures.append({"core:sample_start": 100, "core:header_bytes": 8})
+    Path("rx.sigmf-meta").write_text(json.dumps(meta))
+    with pytest.raises(sb.InputError, match="headers between"):
+        decode_file("qpsk+hamming", "rx.sigmf-meta", "other.bin")
+
+
+def test_an_archive_of_two_recordings_is_refused():
+    encode_file("qpsk", "in.bin", "tx.sigmf-meta")
+    with tarfile.open("two.sigmf", "w") as archive:
+        for name, part in product("ab", ("meta", "data")):
+            archive.add(f"tx.sigmf-{part}", f"{name}/{name}.sigmf-{part}")
+    with pytest.raises(sb.InputError, match="2 recordings"):
+        decode_file("qpsk", "two.sigmf", "out.bin")
 
 
 @pytest.mark.parametrize("size", [0, 1, 466, 467, 2**20, 2**20 + 466 - 2**20 % 466])

@@ -112,3 +112,8 @@ def test_merge_adds_other_seeds_and_counts_overlaps_once(cli):
     assert joined[0].bit_errors == long.bit_errors + other.bit_errors
     cli("merge c.csv all.csv a.csv -o all.csv")
     assert read_results("all.csv") == joined
+
+
+def test_results_print_as_the_commands_table(cli):
+    printed = cli("simulate bpsk --ebn0 0,2").out
+    assert printed == f"{sb.simulate('bpsk', ebn0=[0, 2])}\n"

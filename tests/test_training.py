@@ -162,7 +162,7 @@ def test_a_diverged_run_leaves_nothing(tmp_path, monkeypatch):
 def test_a_resumed_run_equals_an_unbroken_one_with_imperfect_csi(design, tmp_path):
     options = TINY[design] | {"csi_quality": "1,inf", "checkpoint": tmp_path / "c"}
     whole, steps = sb.train(design, **options), []
-    assert {level[2] for level in whole.recipe["levels"]} == {1, float("inf")}
+    assert {level[2] for level in whole.recipe["levels"]} == {1, None}
     with pytest.raises(KeyboardInterrupt):
         sb.train(design, **options, on_step=interrupt_at(whole.history[2]["step"] + 1))
     with pytest.raises(sb.InputError, match="not a checkpoint of this run"):

@@ -42,7 +42,7 @@ def in_runs(work: Callable[[slice], Tensor], batch: Tensor, size: int) -> Tensor
 
 def worker_count() -> int:
     """How many pieces of work `side_by_side` takes at once, within torch's thread count."""
-    return 1 if hasattr(_worker, "ready") else min(torch.get_num_threads(), _MAX_WORKERS)
+    return 1 if hasattr(_worker, "ready") else min(_threads(), _MAX_WORKERS)
 
 
 def side_by_side(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]:
@@ -55,12 +55,12 @@ def side_by_side(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Do
         with torch.set_grad_enabled(gradients):
             return work(item)
 
-    return list(_pool(torch.get_num_threads(), os.getpid()).map(in_callers_mode, items))
+    return list(_pool(_threads(), os.getpid()).map(in_callers_mode, items))
 
 
 @contextmanager
 def keeping_to_one_core() -> Iterator[None]:
-    """Run torch's own passes on this thread alone, and leave the other cores to `shared_out`.
+    """Run torch's own passes on this thread alone, and leave the other cores to `side_by_side`.
 
     Between passes torch's threads spin, on the very cores that workers need.
     """
@@ -68,31 +68,18 @@ def keeping_to_one_core() -> Iterator[None]:
     if worker_count() == 1 or threads > _MAX_WORKERS:
         yield
         return
-    _worker.helpers = _pool(threads, os.getpid()), threads
+    _pool(threads, os.getpid())  # starting it resets the thread count
+    _worker.allowed = threads
     torch.set_num_threads(1)
     try:
         yield
     finally:
         torch.set_num_threads(threads)
-        del _worker.helpers
+        del _worker.allowed
 
 
-def shared_out(work: Callable[[Item], Done], items: Sequence[Item]) -> list[Done]:
-    """`work` on each item, with no gradients. Within `keeping_to_one_core`, workers take a share.
-
-    This thread takes one too, as the work is too short to wait for.
-    """
-
-    def each(part: slice) -> list[Done]:
-        with torch.inference_mode():
-            return [work(item) for item in items[part]]
-
-    if not hasattr(_worker, "helpers"):
-        return each(slice(None))
-    pool, threads = _worker.helpers
-    mine, *theirs = tiles(len(items), -(-len(items) // threads))
-    futures = [pool.submit(each, part) for part in theirs]
-    return each(mine) + [done for future in futures for done in future.result()]
+def _threads() -> int:
+    return getattr(_worker, "allowed", None) or torch.get_num_threads()
 
 
 @cache

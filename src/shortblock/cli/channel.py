@@ -33,7 +33,7 @@ def channel(
     arguments["overwrite"] = arguments.pop("force")
 
     from shortblock.radio.propagation import apply_channel
-    from shortblock.report.naming import phrase
+    from shortblock.simulation.naming import phrase
 
     with radio_options.share_done(output) as show:
         done = apply_channel(**arguments, on_progress=show)

@@ -61,9 +61,8 @@ def simulate(
     arguments = dict(locals())
     del arguments["json"]
 
-    from shortblock.report.naming import describe, modem_name, trial_name
-    from shortblock.report.table import format_table
     from shortblock.simulation import sweep
+    from shortblock.simulation.naming import describe, modem_name, trial_name
     from shortblock.simulation.store import to_json
 
     def show(at: sweep.Progress) -> None:
@@ -80,7 +79,7 @@ def simulate(
             results = sweep.simulate(**arguments, on_progress=show)
     except sweep.Interrupted as stop:
         results, interrupted = stop.results, True
-    print(to_json(results).rstrip() if json else format_table(results))
+    print(to_json(results).rstrip() if json else results)
     if interrupted:
         kept = f"; the points measured are in {output}" if output and results else ""
         print(f"interrupted{kept}", file=sys.stderr)

@@ -47,7 +47,7 @@ def check_modem(modem: Modem, channel: Channel, *, trained: bool = True) -> None
     """
     with evaluating(modem), private_global_seed("checks"):
         if modem.design is None:
-            _check_energy(modem)
+            check_energy(modem)
         trials = 256 if modem.design is None and modem.blocks == 1 else 2
         bits, reception = probe(modem, channel, _GOOD_LINK, trials)
         try:
@@ -74,7 +74,7 @@ def _missing(modem: Modem, channel: Channel, field: str) -> str:
     return f"{needs}, which --csi {channel.link.csi} withholds: use --csi {LEVEL_OF[field]}"
 
 
-def _check_energy(modem: Modem) -> None:
+def check_energy(modem: Modem) -> None:
     mean = float(modem.energy_profile().mean())
     if not abs(mean - 1) <= _ENERGY_TOLERANCE:
         raise InputError(

@@ -67,6 +67,7 @@ class Recording:
         self.sample_rate: float | None = None
         self.truncated = False
         """Whether it ends inside a sample or short of its stated length, as far as is known."""
+        self._next: Callable[[int], np.ndarray]
         kind = format_of(place)
         path = files_of(place)[0]
         file = stack.enter_context(reading(path))

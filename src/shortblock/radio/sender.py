@@ -12,7 +12,7 @@ from torch import Tensor
 
 from shortblock.errors import InputError, positive_number, whole_number
 from shortblock.labels import MAX_TABLE_BITS, label_table
-from shortblock.modems.checks import evaluating
+from shortblock.modems.checks import check_energy, evaluating
 from shortblock.modems.outer import encode_in_tiles
 from shortblock.protocols import Modem
 from shortblock.radio.framing import BATCH_SYMBOLS, Framing
@@ -64,12 +64,7 @@ def encode_file(
     framing = Framing.of(modem, outer, outer_k, outer_n, labels, layout)
     coder, frame = framing.outer or framing.modem, framing.layout
     with evaluating(framing.modem):
-        energy = float(framing.modem.energy_profile().mean())
-    if not 0.98 < energy < 1.02:
-        raise InputError(
-            f"{framing.modem.name} sends a mean energy of {energy:.3g} in each use, and the "
-            "pilots send 1: scale its codewords so that ‖x‖² = n"
-        )
+        check_energy(framing.modem)
     largest = _largest_symbol(framing.modem) if peak else 1.0
 
     done = size = frames = symbols = 0

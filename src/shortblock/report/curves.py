@@ -11,8 +11,9 @@ from matplotlib.lines import Line2D
 
 from shortblock.errors import InputError, one_of
 from shortblock.protocols import Modem
-from shortblock.report.drawing import draw_curve, draw_theory
+from shortblock.report.drawing import draw_curve, draw_theory, marks_of
 from shortblock.report.figures import (
+    AXIS_TITLES,
     check_picture_path,
     curve_style,
     literal,
@@ -21,23 +22,14 @@ from shortblock.report.figures import (
 )
 from shortblock.report.history import plot_history
 from shortblock.report.legend import add_legend, figure_of, wrapped
-from shortblock.report.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
 from shortblock.report.theory_lines import theory_lines, theory_names
+from shortblock.simulation.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.store import read_results
 
-_X_AXES = {
-    "ebn0": ("ebn0_db", "$E_b/N_0$ (dB)"),
-    "esn0": ("esn0_db", "$E_s/N_0$ (dB)"),
-    "rsi": ("rsi_db", r"Residual self-interference $\sigma_{rr}^2$ (dB)"),
-    "sinr": ("sinr_db", "Mean SINR (dB)"),
-    "csi_quality": ("csi_quality", r"CSI quality $\varsigma$"),
-}
-_Y_AXES = {
-    "ber": "Bit error rate",
-    "bler": "Block error rate",
-    "mi": "Estimated mutual information (bits per block)",
-}
+_X_AXES = {name: f"{name}_db" for name in ("ebn0", "esn0", "rsi", "sinr")}
+_X_AXES["csi_quality"] = "csi_quality"
+_Y_AXES = ("ber", "bler", "mi")
 
 
 def plot(
@@ -87,7 +79,7 @@ def plot(
     if not points:
         raise InputError("there are no points to plot")
     x = _swept(points) if x is None else _x_axis(x)
-    field, label = _X_AXES[x]
+    field = _X_AXES[x]
     placed = [getattr(point, field) is not None for point in points]
     if not any(placed):
         raise InputError(f"these results have no {x} values: choose another x axis")
@@ -106,7 +98,7 @@ def plot(
     ]
     styles = [curve_style(len(earlier) + index, grey=grey) for index in range(len(curves))]
     handles = earlier + [
-        draw_curve(ax, curve, [place(point) for point in curve], y, style, literal(name))
+        draw_curve(ax, marks_of(curve, [*map(place, curve)], y), style | {"label": literal(name)})
         for style, (name, curve) in zip(styles, curves, strict=True)
     ]
     if y != "mi":
@@ -118,7 +110,7 @@ def plot(
         look: dict[str, Any] = {"color": "grey", "marker": "v", "ls": "", "fillstyle": "none"}
         handles.append(Line2D([], [], label="no errors: 95% upper bound", **look))
     frames = y == "bler" and trial_name(points).replace("/", " or ").capitalize()
-    ax.set(xlabel=label, ylabel=f"{frames} error rate" if frames else _Y_AXES[y])
+    ax.set(xlabel=AXIS_TITLES[field], ylabel=f"{frames} error rate" if frames else AXIS_TITLES[y])
     heading = wrapped(ax, shared).replace("Eb/N0", "$E_b/N_0$").replace("Es/N0", "$E_s/N_0$")
     ax.set_title(heading if title is None else literal(title), fontsize="small")
     ax.grid(True, which="major", linewidth=0.6, alpha=0.6)
@@ -187,7 +179,7 @@ def _swept(points: Results) -> str:
         seen: dict[tuple[object, ...], set[object]] = {}
         for point in points:
             key = (point.modem, point.receiver, point.k, point.n)
-            seen.setdefault(key, set()).add(getattr(point, _X_AXES[axis][0]))
+            seen.setdefault(key, set()).add(getattr(point, _X_AXES[axis]))
         return max(map(len, seen.values()))
 
     return max(("ebn0", "rsi", "csi_quality"), key=values)

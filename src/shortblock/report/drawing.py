@@ -1,6 +1,7 @@
 """Drawing one measured curve with its interval, and the lines of theory beside it."""
 
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -10,33 +11,47 @@ from shortblock.report.figures import literal, theory_style
 from shortblock.report.theory_lines import TheoryLine
 from shortblock.simulation.results import Result
 
+_MOST_MARKERS = 20
 
-def draw_curve(
-    ax: Axes, curve: list[Result], xs: list[Any], y: str, style: dict[str, Any], label: str
-) -> Line2D:
-    def band(point: Result) -> tuple[float, float]:
-        return getattr(point, f"{y}_low", point.mi), getattr(point, f"{y}_high", point.mi)
 
-    shade: dict[str, Any] = {"color": style["color"], "alpha": 0.18, "linewidth": 0}
-    if xs[0] is None:  # the level does not apply, as RSI in half duplex
-        if not curve[0].upper_bound:
-            ax.axhspan(*band(curve[0]), **shade)
-        marker = "v" if curve[0].upper_bound and y != "mi" else style["marker"]
-        return ax.axhline(getattr(curve[0], y), label=label, **{**style, "marker": marker})
+class Mark(NamedTuple):
+    """A point of a curve."""
 
-    ordered = sorted(zip(xs, curve, strict=True), key=lambda pair: pair[0])
-    bounds = [(x, getattr(p, y)) for x, p in ordered if p.upper_bound and y != "mi"]
-    measured = [(x, p) for x, p in ordered if not p.upper_bound or y == "mi"]
-    places, bands = [x for x, _ in measured], [band(point) for _, point in measured]
+    x: float | None
+    """None where the level does not apply, as RSI in half duplex."""
+    y: float
+    interval: tuple[float, float] | None
+    is_bound: bool
+
+
+def marks_of(curve: list[Result], xs: list[float | None], y: str) -> list[Mark]:
+    if y == "mi":
+        return [Mark(x, point.mi, None, False) for x, point in zip(xs, curve, strict=True)]
+    ends = attrgetter(f"{y}_low", f"{y}_high")
+    return [Mark(x, getattr(p, y), ends(p), p.upper_bound) for x, p in zip(xs, curve, strict=True)]
+
+
+def draw_curve(ax: Axes, marks: list[Mark], style: dict[str, Any]) -> Line2D:
+    shade: dict[str, Any] = {"color": style["color"], "alpha": 0.2, "linewidth": 0}
+    if (first := marks[0]).x is None:
+        if first.interval and not first.is_bound:
+            ax.axhspan(*first.interval, **shade)
+        style = {**style, "marker": "v" if first.is_bound else style["marker"]}
+        return ax.axhline(first.y, **style)
+
+    ordered = sorted((mark for mark in marks if mark.x is not None), key=attrgetter("x"))
+    measured = [mark for mark in ordered if not mark.is_bound]
+    xs: list[Any] = [mark.x for mark in measured]
     # On a dense sweep, a marker at every point would hide the dashes.
-    style = {**style, "markevery": -(-len(places) // 25) or None}
-    (line,) = ax.plot(places, [getattr(point, y) for _, point in measured], label=label, **style)
-    lows, highs = [low for low, _ in bands], [high for _, high in bands]
-    if len(measured) == 1:
-        ax.vlines(places, lows, highs, color=style["color"])
-    else:
-        ax.fill_between(places, lows, highs, **shade)
-    if bounds:
+    every = -(-len(xs) // _MOST_MARKERS) or None
+    (line,) = ax.plot(xs, [mark.y for mark in measured], markevery=every, **style)
+    if intervals := [mark.interval for mark in measured if mark.interval]:
+        lows, highs = zip(*intervals, strict=True)
+        if len(intervals) == 1:
+            ax.vlines(xs, lows, highs, color=style["color"], alpha=0.2, linewidth=8)
+        else:
+            ax.fill_between(xs, lows, highs, **shade)
+    if bounds := [(mark.x, mark.y) for mark in ordered if mark.is_bound]:
         ax.plot(*zip(*bounds, strict=True), "v", color=style["color"], fillstyle="none")
     return line
 

@@ -11,6 +11,16 @@ from matplotlib.figure import Figure
 from shortblock.errors import one_of
 from shortblock.files.atomic import check_writable, replacing
 
+AXIS_TITLES = {
+    "ebn0_db": "$E_b/N_0$ (dB)",
+    "esn0_db": "$E_s/N_0$ (dB)",
+    "rsi_db": r"Residual self-interference $\sigma_{rr}^2$ (dB)",
+    "sinr_db": "Mean SINR (dB)",
+    "csi_quality": r"CSI quality $\varsigma$",
+    "ber": "Bit error rate",
+    "bler": "Block error rate",
+    "mi": "Estimated MI (bits per block)",
+}
 # Okabe and Ito's colours, which colour-blind readers can tell apart. The three lengths share no
 # factor, so no combination returns soon.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#000000", "#E69F00", "#56B4E9")

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -14,12 +13,14 @@ from shortblock.errors import InputError
 from shortblock.files.model_file import read_model
 from shortblock.protocols import Modem
 from shortblock.report.figures import (
+    AXIS_TITLES,
     check_picture_path,
     curve_style,
     literal,
     new_axes,
     save_figure,
 )
+from shortblock.report.legend import figure_of
 
 _MOST_MARKERS = 15
 
@@ -67,17 +68,14 @@ def plot_history(
         ax.set_yscale("log")
     ax.set(xlabel="Epoch", ylabel="Loss")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    right.set_ylabel("Estimated mutual information (bits per block)")
+    right.set_ylabel(AXIS_TITLES["mi"])
     ax.set_title("Training history" if title is None else literal(title), fontsize="small")
     ax.grid(True, which="major", linewidth=0.6, alpha=0.6)
     ax.grid(True, which="minor", linewidth=0.3, alpha=0.3)
     below: dict[str, Any] = {"loc": "upper center", "bbox_to_anchor": (0.5, -0.15), "ncols": 2}
-    place = below if len(runs) > 2 else {"loc": "center right"}
-    ax.legend(handles, names, fontsize="small", handlelength=3, **place)
+    ax.legend(handles, names, fontsize="small", handlelength=3, frameon=False, **below)
     if output is not None:
-        figure = ax.get_figure()
-        assert isinstance(figure, Figure)
-        save_figure(figure, output)
+        save_figure(figure_of(ax), output)
     return ax
 
 

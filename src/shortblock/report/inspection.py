@@ -19,7 +19,7 @@ from shortblock.codebooks.information import (
 from shortblock.errors import InputError
 from shortblock.modems.checks import evaluating
 from shortblock.modems.loading import load
-from shortblock.report.table import aligned
+from shortblock.text import aligned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -10,7 +10,6 @@ import numpy as np
 from shortblock.channels.gain_rules import GAIN_RULES
 from shortblock.errors import InputError, one_of
 from shortblock.modems.loading import load
-from shortblock.report.naming import describe, differing, modem_name
 from shortblock.report.theory_choice import (
     REFERENCES,
     THEORIES,
@@ -19,6 +18,7 @@ from shortblock.report.theory_choice import (
     Theory,
     UnknownCodebookError,
 )
+from shortblock.simulation.naming import describe, differing, modem_name
 from shortblock.simulation.results import Result
 from shortblock.theory.relay import mean_sinr_db
 from shortblock.theory.tails import Array

@@ -72,8 +72,7 @@ def plan_points(
         raise InputError("give ebn0 or esn0, not both")
     if rsi is not None and all(link.channel != "relay" for link in links):
         raise InputError(f"rsi applies to the relay, not to {links[0].channel}: leave it out")
-    if csi_quality is not None and all(link.csi == "none" for link in links):
-        raise InputError("csi_quality needs a fading channel and a csi level above none")
+    max(links, key=lambda link: link.csi != "none").check_levels(None, csi_quality)
     # With no sweep given, the relay gets the paper's RSI sweep; with an SNR, its SNR sweep.
     default_rsi = _PAPER_RSI if ebn0 is None and esn0 is None else 0
     loops = parse_sweep("rsi", default_rsi if rsi is None else rsi)

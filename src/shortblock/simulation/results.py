@@ -107,7 +107,12 @@ class Result(Setting):
 
 
 class Results(list[Result]):
-    """Points in sweep order."""
+    """Points in sweep order. Printing them gives the table."""
+
+    def __repr__(self) -> str:
+        from shortblock.simulation.table import format_table
+
+        return format_table(self)
 
     def rows(self) -> list[dict[str, Any]]:
         return [asdict(result) for result in self]

@@ -7,11 +7,13 @@ from typing import Any
 
 import matplotlib
 import matplotlib.figure
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from shortblock.report.drawing import Mark, draw_curve
 from shortblock.report.figures import curve_style, literal
 from shortblock.studies.schema import Figure
 from shortblock.studies.selection import Row, columns_of, grouped, select, varying
@@ -20,7 +22,7 @@ from shortblock.studies.wording import axis_title, described, value_text
 
 _LEVELS = ("ebn0_db", "rsi_db", "csi_quality")
 _LOGARITHMIC = ("ber", "bler", "ber_deviation", "loss", "validation_loss", "csi_quality")
-_PANEL_WIDTH, _PANEL_HEIGHT, _MOST_MARKERS = 3.7, 3.0, 20
+_PANEL_WIDTH, _PANEL_HEIGHT = 3.7, 3.0
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def chart_of(figure: Figure, tables: Tables) -> Chart:
         panels.sort(key=lambda panel: [panel[0][name] for name in figure.panels])
     for panel in panels:
         for named in grouped(panel, ["name"]):
-            apart = ["name", *figure.by]
+            apart = list(dict.fromkeys(["name", *figure.by]))
             # Rows that would share a place on one line belong to different lines.
             while clash := next(
                 (at for group in grouped(named, [*apart, x]) if (at := varying(group, others))), []
@@ -161,37 +163,28 @@ def _y_axis(ax: Axes, figure: Figure, drawn: list[Series], *, labelled: bool) ->
 def _draw(
     ax: Axes, series: Series, x: str, places: dict[Any, float], style: dict[str, Any]
 ) -> None:
-    y, colour = series.y, style["color"]
-    shade: dict[str, Any] = {"color": colour, "alpha": 0.2, "linewidth": 0}
-    if (row := series.rows[0]).get(x) is None:  # the level does not apply, as RSI in half duplex
-        ax.axhline(row[y], **{**style, "marker": "v" if is_bound(row, y) else style["marker"]})
-        if f"{y}_low" in row and not is_bound(row, y):
-            ax.axhspan(row[f"{y}_low"], row[f"{y}_high"], **shade)
-        return
-    rows = sorted((row for row in series.rows if row.get(x) in places), key=lambda r: places[r[x]])
+    y, rows = series.y, series.rows
+    if rows[0].get(x) is not None:
+        rows = sorted((row for row in rows if row.get(x) in places), key=lambda r: places[r[x]])
     # The bound on the BER of a few frames is as high as a failed frame's, and hides a waterfall.
-    floors = [
-        1 / (row["k"] * row["blocks"]) if _is_clean_frames(row, y) else row[y] for row in rows
+    marks = [
+        Mark(
+            places.get(row.get(x)),
+            1 / (row["k"] * row["blocks"]) if _is_clean_frames(row, y) else row[y],
+            (row[f"{y}_low"], row[f"{y}_high"]) if f"{y}_low" in row else None,
+            is_bound(row, y),
+        )
+        for row in rows
     ]
-    along = [places[row[x]] for row in rows]
+    draw_curve(ax, marks, style)
+    if marks[0].x is None:
+        return
+    xs, ys = np.array([mark[:2] for mark in marks]).T
     if any(_is_clean_frames(row, y) for row in rows):
-        ax.plot(along, floors, **{**style, "marker": "", "linewidth": 0.8})
-    bounds = [
-        (at, low) for at, low, row in zip(along, floors, rows, strict=True) if is_bound(row, y)
-    ]
-    rows = [row for row in rows if not is_bound(row, y)]
-    xs, ys = [places[row[x]] for row in rows], [row[y] for row in rows]
-    ax.plot(xs, ys, markevery=-(-len(xs) // _MOST_MARKERS) or None, **style)
-    if rows and f"{y}_low" in rows[0]:
-        ends = [[row[f"{y}_{end}"] for row in rows] for end in ("low", "high")]
-        if len(rows) == 1:
-            ax.vlines(xs, ends[0], ends[1], color=colour, alpha=0.2, linewidth=8)
-        else:
-            ax.fill_between(xs, ends[0], ends[1], **shade)
-    if any(spread := [row.get(f"{y}_deviation", 0) for row in rows]):
-        ax.errorbar(xs, ys, spread, fmt="none", ecolor=colour, capsize=3, elinewidth=1)
-    if bounds:
-        ax.plot(*zip(*bounds, strict=True), "v", color=colour, fillstyle="none")
+        ax.plot(xs, ys, color=style["color"], linestyle=style["linestyle"], linewidth=0.8)
+    spread = [0 if is_bound(row, y) else row.get(f"{y}_deviation", 0) for row in rows]
+    if any(spread):
+        ax.errorbar(xs, ys, spread, fmt="none", ecolor=style["color"], capsize=3, elinewidth=1)
 
 
 def _is_clean_frames(row: Row, y: str) -> bool:

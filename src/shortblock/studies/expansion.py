@@ -24,7 +24,7 @@ from shortblock.studies.reading import (
     read_document,
     read_text,
 )
-from shortblock.studies.schema import Claim, Curve, Document, Figure, Geometry, Model
+from shortblock.studies.schema import Claim, Curve, Document, Entry, Figure, Geometry
 from shortblock.studies.selection import Row, fits, matches, varying
 from shortblock.studies.tasks import Measurement, Study, Training
 from shortblock.studies.wording import described
@@ -86,7 +86,7 @@ def _models(document: Document, packer: Packer) -> list[Training]:
             entries = []
             for case in cases_of(table):
                 named = {"name": case.get("design", document.train.get("design", "matched"))}
-                entry, given = parse(Model, named | case, [*known, *SPREADING_KEYS])
+                entry, given = parse(Entry, named | case, [*known, *SPREADING_KEYS])
                 check_keys(given, known)
                 arguments = _plain({"seed": 0} | document.train | given)
                 arguments = _default_design(arguments.get("start"), models) | arguments

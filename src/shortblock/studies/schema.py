@@ -47,10 +47,6 @@ class Entry(Table):
     tags: dict[Column, Value] = {}
 
 
-class Model(Entry):
-    pass
-
-
 class Geometry(Entry):
     model: str | None = None
     where: Selector = {}

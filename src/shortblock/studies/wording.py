@@ -4,34 +4,24 @@ import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from shortblock.report.figures import AXIS_TITLES
+from shortblock.simulation.naming import PHRASES
+
 _PHRASES = {
+    **PHRASES,
     "name": "{}",
-    "channel": "{}",
     "sweep": "{} sweep",
-    "csi": "CSI {}",
-    "duplex": "{} duplex",
-    "ebn0_db": "Eb/N0 {} dB",
     "quoted_ebn0_db": "quoted Eb/N0 {} dB",
-    "esn0_db": "Es/N0 {} dB",
-    "rsi_db": "RSI {} dB",
     "sinr_db": "SINR {} dB",
-    "csi_quality": "CSI quality {}",
     "trained_ebn0": "trained at {} dB",
     "trained_rsi": "trained at RSI {} dB",
     "margin": "ξ={}",
 }
 _AXES = {
-    "ber": "Bit error rate",
-    "bler": "Block error rate",
+    **AXIS_TITLES,
     "ber_deviation": "Deviation of the BER between seeds",
-    "mi": "Estimated MI (bits per block)",
     "mi_share": "Estimated MI over k",
-    "ebn0_db": "$E_b/N_0$ (dB)",
     "quoted_ebn0_db": "$E_b/N_0$ as quoted (dB)",
-    "esn0_db": "$E_s/N_0$ (dB)",
-    "rsi_db": "Residual self-interference (dB)",
-    "sinr_db": "Mean SINR (dB)",
-    "csi_quality": r"CSI quality $\varsigma$",
     "k": "Bits in a block, k",
     "n": "Uses in a block, n",
     "rate": "Rate k/n",

@@ -62,7 +62,7 @@ class Design(ABC, Generic[Batch]):
     longer: str = "--steps"
     """The flag that makes a run longer, for the verdict's advice."""
     shares_out: bool = False
-    """Whether its loss spreads itself over the cores, with `batching.shared_out`."""
+    """Whether its loss spreads itself over the cores, with `batching.side_by_side`."""
     completed: Any = None
     """Its settings with the choices that it made itself filled in, if any, for the recipe."""
 

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shortblock.batching import shared_out, tiles
+from shortblock.batching import side_by_side, tiles
 from shortblock.modems.dense import EluNetwork, product
 from shortblock.receivers.posterior import mass_of
 
@@ -41,6 +41,7 @@ class _Loss(torch.autograd.Function):
             inputs, labels = inputs.index_select(1, places), labels.index_select(0, places)
         back, down = last.T.contiguous(), first.T.contiguous()
 
+        @torch.inference_mode()
         def one_tile(rows: slice) -> tuple[Tensor, ...]:
             x, label = inputs[:, rows].contiguous(), labels[None, rows]
             slope, bend = network.hidden(x)
@@ -58,7 +59,7 @@ class _Loss(torch.autograd.Function):
             inner = slope.mul_(product(back, flow))
             return likelihood, product(down, inner), product(x, inner.T), through_bend, flow @ x.T
 
-        parts, *gradients = zip(*shared_out(one_tile, tiles(len(labels), tile)), strict=True)
+        parts, *gradients = zip(*side_by_side(one_tile, tiles(len(labels), tile)), strict=True)
         if learns:
             to_inputs = torch.cat(gradients[0], 1)
             if screen:
@@ -82,6 +83,7 @@ class _Loss(torch.autograd.Function):
 def _places_in_doubt(network: EluNetwork, inputs: Tensor, labels: Tensor, tile: int) -> Tensor:
     """The symbols whose label is not certain, and a few others to round up their number."""
 
+    @torch.inference_mode()
     def certainty(rows: slice) -> Tensor:
         mass = network.masses(inputs[:, rows].contiguous())
         return mass.gather(0, labels[None, rows])[0].div_(mass.sum(0))

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from shortblock.report.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
+from shortblock.simulation.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
 from shortblock.simulation.results import Result
+from shortblock.text import aligned
 
 Column = tuple[str, Callable[[Result], str]]
 _TRIAL_RATES = {"block": "BLER", "frame": "FER", "block/frame": "BLER/FER"}
@@ -43,14 +44,6 @@ def format_table(results: Sequence[Result]) -> str:
     rows += [[cell(result) for _, cell in columns] for result in results]
     heading = describe(results[0], [name for name in shared if name not in varied])
     return f"{heading}; levels in dB\n{aligned(rows)}"
-
-
-def aligned(rows: list[list[str]]) -> str:
-    """Rows of cells as lines: the first column to the left, the others to the right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
-    )
 
 
 def _field(title: str, name: str, style: str) -> Column:

@@ -5,7 +5,7 @@ from typing import Any
 
 from shortblock.simulation.results import Result
 
-_PHRASES = {
+PHRASES = {
     "k": "k={}",
     "n": "n={}",
     "outer": "outer code {}",
@@ -16,10 +16,10 @@ _PHRASES = {
     "fading": "fading per {}",
     "effects": "{}",
     "decision": "{} decisions",
-    "ebn0_db": "Eb/N0 {:.4g} dB",
-    "esn0_db": "Es/N0 {:.4g} dB",
-    "rsi_db": "RSI {:.4g} dB",
-    "csi_quality": "CSI quality {:g}",
+    "ebn0_db": "Eb/N0 {} dB",
+    "esn0_db": "Es/N0 {} dB",
+    "rsi_db": "RSI {} dB",
+    "csi_quality": "CSI quality {}",
 }
 LINK_FIELDS = ("outer", "channel", "csi", "relay_gain", "duplex", "fading", "effects", "decision")
 
@@ -38,7 +38,8 @@ def trial_name(results: Sequence[Result]) -> str:
 
 def phrase(field: str, value: Any) -> str:
     """A field's value in words; empty where it does not apply."""
-    return "" if value is None else _PHRASES[field].format(value)
+    text = f"{value:.4g}" if isinstance(value, float) else value
+    return "" if value is None else PHRASES[field].format(text)
 
 
 def describe(result: Result, fields: Sequence[str]) -> str:
