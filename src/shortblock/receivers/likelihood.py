@@ -62,7 +62,7 @@ class Form(NamedTuple):
 
 def linear_features(codebook: Tensor) -> Tensor:
     """`[codewords, 2n]`: real parts, then imaginary parts."""
-    return torch.view_as_real(codebook).transpose(1, 2).flatten(1)
+    return torch.cat(torch.view_as_real(codebook).unbind(2), 1)
 
 
 def quadratic_features(codebook: Tensor) -> Tensor:
