@@ -117,3 +117,19 @@ def test_merge_adds_other_seeds_and_counts_overlaps_once(cli):
 def test_results_print_as_the_commands_table(cli):
     printed = cli("simulate bpsk --ebn0 0,2").out
     assert printed == f"{sb.simulate('bpsk', ebn0=[0, 2])}\n"
+
+
+@pytest.mark.parametrize(
+    ("modem", "link"),
+    [
+        ("8psk", {"channel": "rayleigh", "ebn0": 0}),
+        ("qpsk+hamming", {"ebn0": 1}),
+        ("bpsk+hamming:exact", {"ebn0": 8, "rsi": 0}),
+        ("bpsk+hamming:hard", {"ebn0": 2}),
+    ],
+)
+def test_codeword_decisions_are_those_of_deciding_every_block(modem, link, monkeypatch):
+    options = {**link, "decision": "codeword", "max_blocks": 5000, "precision": 1e-3}
+    [skipping] = sb.simulate(modem, **options)
+    monkeypatch.setattr(type(sb.load(modem)), "decides_by_its_llrs", False)
+    assert sb.simulate(modem, **options)[0].samples == skipping.samples

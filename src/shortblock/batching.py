@@ -65,7 +65,7 @@ def keeping_to_one_core() -> Iterator[None]:
     Between passes torch's threads spin, on the very cores that workers need.
     """
     threads = torch.get_num_threads()
-    if worker_count() == 1 or threads > _MAX_WORKERS:
+    if worker_count() == 1 or hasattr(_worker, "allowed"):
         yield
         return
     _pool(threads, os.getpid())  # starting it resets the thread count

@@ -70,6 +70,11 @@ class Modem(nn.Module):
         return self.decode(y, csi) > 0
 
     @property
+    def decides_by_its_llrs(self) -> bool:
+        """Whether `decide` follows the LLRs' signs, or the posterior that they are marginals of."""
+        return type(self).decide is Modem.decide
+
+    @property
     def codebook(self) -> Tensor:
         """Every codeword, `[2**k, n]`. Row i carries the bits of i, most significant first."""
         if self.k > MAX_TABLE_BITS:

@@ -104,6 +104,10 @@ class CodebookModem(TableModem):
         return torch.view_as_complex(self.pairs)
 
     @property
+    def decides_by_its_llrs(self) -> bool:
+        return not isinstance(self.receiver, Receiver)
+
+    @property
     def receiver_name(self) -> str:
         return self.active_receiver(CSI()).name
 

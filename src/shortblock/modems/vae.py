@@ -82,6 +82,10 @@ class VaeModem(Modem):
         best = torch.cat([mass.max(0).indices for mass in self._masses(y, csi)])
         return to_bits(best, self.k) > 0
 
+    @property
+    def decides_by_its_llrs(self) -> bool:
+        return True
+
     def latent(self, counts: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
         """μ and log σ² of every label, `[2**k, 2n]`. In training, `counts` describes the batch."""
         hidden, norm = self.spread.weight.T + self.spread.bias, self.spread_norm

@@ -5,6 +5,7 @@ import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +15,7 @@ from shortblock.channels.fades import SHALLOWEST_DEPTH, LadderFades, PlainFades,
 from shortblock.channels.gain_rules import gain_rule
 from shortblock.channels.relay import Relay
 from shortblock.channels.transmission import Level, conditions_at, send
+from shortblock.csi import CSI
 from shortblock.files.model_file import content_hash
 from shortblock.modems.checks import evaluating, probe
 from shortblock.modems.outer import OuterCoded, inner_of
@@ -198,8 +200,22 @@ class Point:
             x, self.curve.channel, conditions, self.fades, generator, modem.blocks
         )
         llr = modem.decode(y, csi)
-        decided = modem.decide(y, csi) if self.curve.decision == "codeword" else llr > 0
+        decided = _codewords(modem, y, csi, llr) if self.curve.decision == "codeword" else llr > 0
         return _sums(bits, llr.float(), decided, weight)
+
+
+def _codewords(modem: Modem, y: Tensor, csi: CSI, llr: Tensor) -> Tensor:
+    """`modem.decide`, run only on the blocks where it may differ from the signs of `llr`.
+
+    If the bits' error probabilities sum to under 1/2, the signs spell the most likely codeword.
+    """
+    if not modem.decides_by_its_llrs:
+        return cast(Tensor, modem.decide(y, csi))
+    rows = (llr.abs().neg_().sigmoid_().sum(1) > 0.45).nonzero()[:, 0]
+    decided = llr > 0
+    if len(rows):
+        decided[rows] = modem.decide(y[rows], csi[rows])
+    return decided
 
 
 def _sums(bits: Tensor, llr: Tensor, decided: Tensor, weight: Tensor) -> Sums:

@@ -9,8 +9,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import scipy  # its stats and optimize take half a second to load, so wait until they are used
 from numpy.typing import ArrayLike
-from scipy import optimize, special, stats
+from scipy import special
 
 from shortblock.theory.relay import exponential_nodes
 from shortblock.theory.tails import Array, nodes_between
@@ -33,7 +34,7 @@ def shannon_bound(k: int, n: int, snr: ArrayLike) -> Array:
     nodes, weights = nodes_between(0, 1, 256)
     reach = math.sqrt(d) + 10 + np.minimum(amplitude * math.sqrt(sine_squared), 40)
     r = nodes * reach
-    outside = stats.chi.pdf(r, d - 1) * special.ndtr(r * cotangent - amplitude)
+    outside = scipy.stats.chi.pdf(r, d - 1) * special.ndtr(r * cotangent - amplitude)
     bound: Array = (outside * reach) @ weights
     return bound
 
@@ -60,7 +61,9 @@ def _converse(k: int, d: int, energy: float) -> float:
         radius = variance * (shift + (d * math.log(variance) - 2 * log_t) / excess)
         radius = np.maximum(radius, 0)
         inside = special.chndtr(radius / variance, d, shift * variance)
-        return np.asarray(stats.ncx2.sf(radius, d, shift) + math.exp(log_t) * (inside - 2.0**-k))
+        return np.asarray(
+            scipy.stats.ncx2.sf(radius, d, shift) + math.exp(log_t) * (inside - 2.0**-k)
+        )
 
     def envelope(excess: float, log_t: float, count: int) -> float:
         """The least mean of two energies, one below the mean energy and one above."""
@@ -84,7 +87,9 @@ def _converse(k: int, d: int, energy: float) -> float:
     # The best variance lies below that of the output itself, 1 + snr.
     top = math.log(2 * energy / d + 1)
     span = min(math.log(energy / d), 0) - 3, top
-    log_excess = float(optimize.minimize_scalar(equal_energies, bounds=span, method="bounded").x)
+    log_excess = float(
+        scipy.optimize.minimize_scalar(equal_energies, bounds=span, method="bounded").x
+    )
     best = np.array([log_excess, balanced(math.exp(log_excess))])
     ceiling = math.exp(-equal_energies(log_excess))
     if ceiling < 1e-100:
@@ -100,7 +105,7 @@ def _converse(k: int, d: int, energy: float) -> float:
         def shortfall(at: Array) -> float:
             return -envelope(math.exp(at[0]), at[1], 48) / ceiling
 
-        best = optimize.minimize(shortfall, best, **search).x
+        best = scipy.optimize.minimize(shortfall, best, **search).x
     return max(envelope(math.exp(best[0]), best[1], 400), 0.0)
 
 

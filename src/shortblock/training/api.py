@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from shortblock import __version__
+from shortblock.batching import keeping_to_one_core
 from shortblock.channels.transmission import ChannelSource, asked_link, channel_for, open_channel
 from shortblock.effects import Effects
 from shortblock.errors import InputError, one_of
@@ -149,10 +150,12 @@ def train(
         "version": __version__,
     }
     kept = None if checkpoint is None else Checkpoint(checkpoint, _identity(built, recipe, link))
-    with encoder_frozen(built.modem) if recipe["receiver_only"] else nullcontext():
-        modem = fit(built, on_step, kept)
-    modem.link = link
-    verdict = judge(built, modem)
+    alone = built.short_passes and task.device.type == "cpu"
+    with keeping_to_one_core() if alone else nullcontext():
+        with encoder_frozen(built.modem) if recipe["receiver_only"] else nullcontext():
+            modem = fit(built, on_step, kept)
+        modem.link = link
+        verdict = judge(built, modem)
     modem.to(home).recipe = {**recipe, "verdict": verdict}
     if verdict["status"] == "collapsed":
         warnings.warn(describe(verdict), CollapseWarning, stacklevel=2)

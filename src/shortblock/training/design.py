@@ -61,8 +61,9 @@ class Design(ABC, Generic[Batch]):
     """Stop after this many epochs without a lower validation loss, and keep the best weights."""
     longer: str = "--steps"
     """The flag that makes a run longer, for the verdict's advice."""
-    shares_out: bool = False
-    """Whether its loss spreads itself over the cores, with `batching.side_by_side`."""
+    short_passes: bool = False
+    """Whether torch's own threads gain it nothing, so that it keeps to one core between any
+    pieces of work that it runs `side_by_side`."""
     completed: Any = None
     """Its settings with the choices that it made itself filled in, if any, for the recipe."""
 

@@ -3,13 +3,11 @@
 import math
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor
 
-from shortblock.batching import keeping_to_one_core
 from shortblock.errors import InputError, RunError
 from shortblock.modems.checks import evaluating
 from shortblock.protocols import Modem
@@ -97,9 +95,7 @@ class _Run:
         generator = keyed_generator("train", seed, epoch, device=design.task.device)
         design.modem.train()
         total, trained = 0.0, [w for group in optimiser.param_groups for w in group["params"]]
-        shares = design.shares_out and design.task.device.type == "cpu"
-        cores = keeping_to_one_core() if shares else nullcontext()
-        with private_global_seed("layers", seed, epoch), cores:
+        with private_global_seed("layers", seed, epoch):
             for batch in design.batches(generator):
                 for group, rate in zip(optimiser.param_groups, self.rates, strict=True):
                     group["lr"] = rate * design.rate_factor(done / steps)

@@ -70,6 +70,7 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
     # At the levels that a user names, or on a recording, training itself sizes the LLRs.
     kind = EndToEnd if task.ebn0 or task.rsi or task.recorded else ThenTempered
     design = kind(modem.to(task.device), task, schedule, rate_factors)
+    design.short_passes = True
     design.completed = replace(settings, **asdict(schedule), power=modem.settings()["power"])
     return design
 

@@ -76,7 +76,7 @@ class VaeDesign(Design[Tensor]):
 
     modem: VaeModem
     longer = "--epochs"
-    shares_out = True
+    short_passes = True
 
     def __init__(self, task: Task, settings: VaeSettings) -> None:
         self.task, self.settings = task, settings
