@@ -2,7 +2,7 @@
 
 python scripts/build_claims.py FOLDER
 
-A claim or figure appears at the full scale if the folder has all that it needs, and else at quick.
+A study appears at the full scale if the folder has its whole report, and else at quick.
 """
 
 import json
@@ -14,9 +14,7 @@ import pandas as pd
 from PIL import Image
 
 from shortblock.studies.catalogue import builtin_titles
-from shortblock.studies.folder import Folder
 from shortblock.studies.runner import checked_study
-from shortblock.studies.selection import may_match
 
 DOCS = Path(__file__).parents[1] / "docs"
 INTRODUCTION = """\
@@ -37,30 +35,14 @@ python scripts/build_claims.py out         # writes this page
 """
 
 
-def stored_findings(folder, name, scale):
-    path = folder / f"{name}-{scale}" / "claims.json"
-    return json.loads(path.read_text()) if path.exists() else []
-
-
-def best_findings(folder, name):
-    """Each claim with its scale."""
-    full, quick = (stored_findings(folder, name, scale) for scale in ("full", "quick"))
-    measured = {one["claim"]: one for one in full if one["verdict"] != "not measured"}
-    if not (full or quick):
-        sys.exit(f"{folder} has no report of {name}")
-    return [
-        (measured[one["claim"]], "full") if one["claim"] in measured else (one, "quick")
-        for one in quick or full
-    ]
-
-
-def best_scale(folder, study, figure):
-    """Full, if that report is there with all the models that the figure could draw."""
-    drawn = [curve for curve in study.curves if may_match(curve.labels, figure.where)]
-    models = [curve.model for curve in drawn] if figure.table == "points" else study.models
-    needed = {model.key for model in models if model}
-    trained = all(map(Folder(folder).has_model, needed))
-    return "full" if trained and stored_findings(folder, study.name, "full") else "quick"
+def best_report(folder, name):
+    """The larger scale whose report measured every claim, and its findings."""
+    for scale in ("full", "quick"):
+        path = folder / f"{name}-{scale}" / "claims.json"
+        findings = json.loads(path.read_text()) if path.exists() else []
+        if findings and all(one["verdict"] != "not measured" for one in findings):
+            return scale, findings
+    sys.exit(f"{folder} has no whole report of {name}")
 
 
 def collapsed_note(table, scale):
@@ -76,19 +58,17 @@ def collapsed_note(table, scale):
     ]
 
 
-def section(folder, study, findings):
+def section(folder, study, scale, findings):
     lines = [f"## {study.name}", "", f"**{study.title}.** {study.source}."]
     for paragraph in study.about.strip().split("\n\n"):
         lines += ["", " ".join(paragraph.split())]
-    for scale in dict.fromkeys(scale for _, scale in findings):
-        lines += collapsed_note(folder / f"{study.name}-{scale}" / "models.csv", scale)
+    lines += collapsed_note(folder / f"{study.name}-{scale}" / "models.csv", scale)
     lines += ["", "| Claim | Scale | Verdict | Measured |", "| --- | --- | --- | --- |"]
-    for finding, scale in findings:
+    for finding in findings:
         claim = finding["claim"] + " *(added)*" * (finding["origin"] != "paper")
         verdict = f"**{finding['verdict']}**" + ", by construction" * finding["by_construction"]
         lines.append(f"| {claim} | `{scale}` | {verdict} | {finding['evidence']} |")
     for number, figure in enumerate(study.figures, 1):
-        scale = best_scale(folder, study, figure)
         picture = f"figures/claims/{study.name}-{number}.png"
         with Image.open(folder / f"{study.name}-{scale}" / f"figure-{number}.png") as image:
             few_colours = image.convert("RGB").quantize(64, Image.Quantize.FASTOCTREE)
@@ -105,13 +85,11 @@ def main(folder):
         study = checked_study(name, "full")
         if not any(claim.origin == "paper" for claim in study.claims):
             continue
-        findings = best_findings(folder, name)
-        for scale in ("full", "quick"):
-            theirs = (one for one, at in findings if at == scale and one["origin"] == "paper")
-            if verdicts := Counter(one["verdict"] for one in theirs):
-                counts = "; ".join(f"{verdict}: {count}" for verdict, count in verdicts.items())
-                summary.append(f"| [{name}](#{name}) | `{scale}` | {counts} |")
-        sections.append(section(folder, study, findings))
+        scale, findings = best_report(folder, name)
+        verdicts = Counter(one["verdict"] for one in findings if one["origin"] == "paper")
+        counts = "; ".join(f"{verdict}: {count}" for verdict, count in verdicts.items())
+        summary.append(f"| [{name}](#{name}) | `{scale}` | {counts} |")
+        sections.append(section(folder, study, scale, findings))
     page = "\n".join([INTRODUCTION, "\n".join(summary) + "\n", *sections])
     (DOCS / "claims.md").write_text(page, encoding="utf-8")
 
