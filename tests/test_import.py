@@ -298,3 +298,18 @@ def test_an_import_is_a_modem_of_unit_energy(text):
         sb.load("qpsk", layout="rows")
     with pytest.raises(InputError, match="did you mean 'halves'"):
         sb.load(path, layout="halfs")
+
+
+@pytest.mark.parametrize(
+    ("header", "order"),
+    [
+        ("Q1,I1,bit4,bit3,bit2,bit1", [5, 4, 3, 2, 1, 0]),
+        ("bit3,I1,bit1,bit4,Q1,bit2", [2, 4, 0, 3, 5, 1]),
+        ("b3,b2,b1,b0,I,Q", [0, 1, 2, 3, 4, 5]),
+    ],
+)
+def test_numbered_bit_columns_are_read_by_their_names(tmp_path, header, order):
+    sb.export_modem("16qam", path := tmp_path / "code.csv")
+    table = np.loadtxt(path, delimiter=",", skiprows=1)
+    np.savetxt(path, table[:, order], "%.9g", ",", header=header, comments="")
+    assert np.allclose(sb.load(path).codebook, sb.load("16qam").codebook, atol=1e-6)

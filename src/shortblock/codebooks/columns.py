@@ -88,6 +88,10 @@ def _named_labels(values: Array, names: tuple[str, ...], chosen: list[int]) -> d
     bits = [index for index in chosen if np.isin(values[:, index], (0, 1)).all()]
     groups = {}
     if len(bits) == k > 1:
+        numbers = [_numbers_in(names[index]) for index in bits]
+        # b2, b1, b0 are named for their weights. Any other numbers give the bits' order.
+        if all(numbers) and numbers != [[weight] for weight in reversed(range(k))]:
+            bits.sort(key=lambda index: _numbers_in(names[index]))
         groups[f"the columns {names[bits[0]]!r} to {names[bits[-1]]!r}"] = values[:, bits]
         chosen = [index for index in chosen if index not in bits]
     for index in chosen:
