@@ -8,7 +8,6 @@ Sizes are not the papers'. Each case first runs at a tenth of its size, so impor
 import os
 import sys
 import tempfile
-import time
 import warnings
 from contextlib import chdir
 from functools import partial
@@ -16,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from interfaces import timed
 
 import shortblock as sb
 from shortblock.text import aligned
@@ -176,18 +176,12 @@ def radio(size, stage):
     return stages[stage]
 
 
-def seconds(call):
-    started = time.perf_counter()
-    call()
-    return time.perf_counter() - started
-
-
 if __name__ == "__main__":
     warnings.filterwarnings("ignore", "verdict")
     rows = [["", "size", "seconds", "at ten times"]]
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         for name, (size, prepare) in CASES.items():
             if all(word in name for word in sys.argv[1:]):
-                _, *times = (seconds(prepare(each)) for each in (size // 10, size, 10 * size))
+                _, *times = (timed(prepare(each))[1] for each in (size // 10, size, 10 * size))
                 rows.append([name, f"{size:,}", *(f"{each:.2f}" for each in times)])
     print(aligned(rows))

@@ -71,8 +71,8 @@ class Modem(nn.Module):
 
     @property
     def decides_by_its_llrs(self) -> bool:
-        """Whether `decide` follows the LLRs' signs, or the posterior that they are marginals of."""
-        return type(self).decide is Modem.decide
+        """Whether `decide` takes the peak of the very posterior that the LLRs are marginals of."""
+        return False
 
     @property
     def codebook(self) -> Tensor:

@@ -72,6 +72,7 @@ def plan_points(
         raise InputError("give ebn0 or esn0, not both")
     if rsi is not None and all(link.channel != "relay" for link in links):
         raise InputError(f"rsi applies to the relay, not to {links[0].channel}: leave it out")
+    # A quality need suit only one of the curves: the others ignore it.
     max(links, key=lambda link: link.csi != "none").check_levels(None, csi_quality)
     # With no sweep given, the relay gets the paper's RSI sweep; with an SNR, its SNR sweep.
     default_rsi = _PAPER_RSI if ebn0 is None and esn0 is None else 0

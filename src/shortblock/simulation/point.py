@@ -209,6 +209,8 @@ def _codewords(modem: Modem, y: Tensor, csi: CSI, llr: Tensor) -> Tensor:
 
     If the bits' error probabilities sum to under 1/2, the signs spell the most likely codeword.
     """
+    if type(modem).decide is Modem.decide:  # which would only decode again
+        return llr > 0
     if not modem.decides_by_its_llrs:
         return cast(Tensor, modem.decide(y, csi))
     rows = (llr.abs().neg_().sigmoid_().sum(1) > 0.45).nonzero()[:, 0]

@@ -11,7 +11,8 @@ from shortblock.modems.matched_trellis import MAX_TRELLIS_BITS, TrellisModem
 from shortblock.protocols import Modem
 from shortblock.training.design import Design, Task
 from shortblock.training.end_to_end import EndToEnd, Schedule
-from shortblock.training.tempering import ThenTempered
+from shortblock.training.loop import fit
+from shortblock.training.tempering import TemperingDesign
 
 # Each schedule, and the factors on its rate. A table's linear part moves every codeword at once,
 # so it can go fast. A trellis's free shifts are each seen seldom, and would be mostly noise.
@@ -42,6 +43,17 @@ class MatchedSettings:
     """The bits that a trellis code remembers. Setting it picks a trellis at any k."""
 
 
+class _MatchedDesign(EndToEnd):
+    modem: LearnedForRelay
+    short_passes = True
+
+    def finish(self) -> Modem:
+        if self.task.ebn0 or self.task.rsi:  # at named levels, training itself sizes the LLRs
+            return self.modem
+        blocks = int(self.schedule.steps * self.schedule.batch_size)
+        return fit(TemperingDesign(self.modem, self.task, blocks))
+
+
 def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
     link = task.channel.link
     if link.csi not in ("none", "fading"):
@@ -67,10 +79,7 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
     default, rate_factors = table if listed else _TRELLIS
     given = {name: getattr(settings, name) for name in asdict(default)}
     schedule = replace(default, **{name: at for name, at in given.items() if at is not None})
-    # At the levels that a user names, or on a recording, training itself sizes the LLRs.
-    kind = EndToEnd if task.ebn0 or task.rsi or task.recorded else ThenTempered
-    design = kind(modem.to(task.device), task, schedule, rate_factors)
-    design.short_passes = True
+    design = _MatchedDesign(modem.to(task.device), task, schedule, rate_factors)
     design.completed = replace(settings, **asdict(schedule), power=modem.settings()["power"])
     return design
 

@@ -9,12 +9,9 @@ from torch import Tensor
 from shortblock.channels.fades import LadderFades
 from shortblock.modems.checks import evaluating
 from shortblock.modems.matched import LearnedForRelay
-from shortblock.protocols import Modem
 from shortblock.receivers.tempering import Tempering
 from shortblock.runtime import keyed_generator, private_global_seed, random_bits
 from shortblock.training.design import Design, Task
-from shortblock.training.end_to_end import EndToEnd
-from shortblock.training.loop import fit
 from shortblock.training.validation import LOSS_FLOOR, cross_entropy
 
 _MAX_BATCHES, _BATCH, _PASSES = 64, 2048, 5
@@ -23,25 +20,15 @@ _MAX_BATCHES, _BATCH, _PASSES = 64, 2048, 5
 _BALANCE = 0.7
 
 
-class ThenTempered(EndToEnd):
-    """Trains the modem, then its tempering on up to a quarter as many blocks."""
-
-    modem: LearnedForRelay
-
-    def finish(self) -> Modem:
-        blocks = int(self.schedule.steps * self.schedule.batch_size) // 4
-        batches = min(math.ceil(blocks / _BATCH) or 1, _MAX_BATCHES)
-        return fit(TemperingDesign(self.modem, self.task, batches))
-
-
 class TemperingDesign(Design[Tensor]):
-    """Gives a trained modem a `Tempering`, fitted to its LLRs on one set of blocks."""
+    """Gives a trained modem a `Tempering`, fitted on up to a quarter as many blocks."""
 
     modem: LearnedForRelay
     epochs = 1
 
-    def __init__(self, modem: LearnedForRelay, task: Task, batches: int) -> None:
+    def __init__(self, modem: LearnedForRelay, task: Task, trained_blocks: int) -> None:
         self.modem, self.task = modem, task
+        batches = min(math.ceil(trained_blocks // 4 / _BATCH) or 1, _MAX_BATCHES)
         self.steps_per_epoch, blocks = _PASSES * batches, batches * _BATCH
         self.levels = task.levels([*range(-10, 41, 5)], [-30.0, 0.0, 20.0])
         generator = keyed_generator("tempering", task.seed, device=task.device)
