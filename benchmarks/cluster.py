@@ -11,10 +11,10 @@ from pathlib import Path
 
 import torch
 
+from shortblock.core.text import aligned
 from shortblock.studies.folder import Folder
 from shortblock.studies.runner import study
 from shortblock.studies.workers import local_client
-from shortblock.text import aligned
 
 # No point reaches this precision, so each takes the same number of blocks.
 STUDY = """

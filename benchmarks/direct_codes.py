@@ -13,9 +13,9 @@ from statistics import geometric_mean
 import torch
 
 import shortblock as sb
-from shortblock.text import aligned
+from shortblock.core.text import aligned
+from shortblock.core.units import from_db
 from shortblock.theory.limits import converse_bound
-from shortblock.units import from_db
 
 # BLER of the 4n model of "AEVB-Comm", from the result files published with its code, at the
 # uses and the Eb/N0 that it really spends.

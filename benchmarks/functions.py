@@ -18,7 +18,7 @@ import torch
 from interfaces import timed
 
 import shortblock as sb
-from shortblock.text import aligned
+from shortblock.core.text import aligned
 
 CASES = {}
 RANDOM = np.random.default_rng(0)

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 import shortblock as sb
-from shortblock.text import aligned
+from shortblock.core.text import aligned
 
 COMMANDS = [
     "--help",

@@ -15,10 +15,10 @@ import torch
 from scipy.stats import binomtest, norm
 from sionna.phy.fec.ldpc import LDPC5GDecoder, LDPC5GEncoder
 
-from shortblock.receivers.ldpc import LdpcCode
-from shortblock.runtime import keyed_generator, random_bits
-from shortblock.text import aligned
-from shortblock.units import noise_power
+from shortblock.core.random_streams import keyed_generator, random_bits
+from shortblock.core.text import aligned
+from shortblock.core.units import noise_power
+from shortblock.fec.ldpc import LdpcCode
 
 CODE = LdpcCode()
 ENCODER = LDPC5GEncoder(CODE.k, CODE.n, device="cpu")

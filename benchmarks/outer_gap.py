@@ -18,8 +18,8 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri
 
 import shortblock as sb
+from shortblock.core.text import aligned
 from shortblock.simulation.naming import describe, modem_name
-from shortblock.text import aligned
 
 TARGET, HIGHEST = 1e-4, 40.0
 # The frame error rates to visit before the crossing, each for about this many failures.

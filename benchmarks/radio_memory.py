@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from shortblock.text import aligned
+from shortblock.core.text import aligned
 
 CODE = ["--outer", "ldpc"]
 

@@ -13,9 +13,9 @@ from statistics import geometric_mean
 import numpy as np
 
 import shortblock as sb
+from shortblock.designs.matched.model import MatchedModem
+from shortblock.detection.relay import GenieReceiver
 from shortblock.modems.loading import build_modem
-from shortblock.modems.matched import MatchedModem
-from shortblock.receivers.relay import GenieReceiver
 
 RSI, EBN0 = [-60, -20, -10, 0, 10, 20], [0, 5, 10, 15, 20, 25, 30]
 CASES = [(4, "fading"), (8, "fading"), (16, "fading"), (4, "none"), (8, "none"), (12, "none")]

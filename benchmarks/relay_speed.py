@@ -18,10 +18,11 @@ from statistics import median
 import torch
 
 import shortblock as sb
-from shortblock.channels.fades import PlainFades
-from shortblock.channels.transmission import Level, channel_for, conditions_at, send
-from shortblock.runtime import keyed_generator, pick_device, random_bits
-from shortblock.text import aligned
+from shortblock.compute.devices import pick_device
+from shortblock.core.random_streams import keyed_generator, random_bits
+from shortblock.core.text import aligned
+from shortblock.links.fades import PlainFades
+from shortblock.links.transmission import Level, channel_for, conditions_at, send
 
 RSI = [-60, -20, -10, 0, 10, 20]
 EPOCHS = {"fading": 15, "none": 60}

@@ -12,8 +12,8 @@ from direct_codes import AUTHORS
 from torch import nn
 
 import shortblock as sb
-from shortblock.text import aligned
-from shortblock.units import noise_power
+from shortblock.core.text import aligned
+from shortblock.core.units import noise_power
 
 EPOCHS, STEPS_PER_EPOCH = 150, 200
 

@@ -13,16 +13,16 @@ if "OMP_WAIT_POLICY" not in os.environ:
 
 # Names resolve on first use, so that `shortblock --help` does not wait for torch.
 _HOMES = {
-    "CSI": "csi",
-    "Channel": "protocols",
-    "Conditions": "protocols",
+    "CSI": "core.csi",
+    "Channel": "core.channel",
+    "Conditions": "core.channel",
     "IncompleteFileError": "radio.receiver",
-    "InputError": "errors",
-    "Link": "link",
-    "Modem": "protocols",
+    "InputError": "core.errors",
+    "Link": "core.link",
+    "Modem": "core.modem",
     "OuterCoded": "modems.outer",
-    "Receiver": "protocols",
-    "Reception": "protocols",
+    "Receiver": "core.receiver",
+    "Reception": "core.channel",
     "Results": "simulation.results",
     "SionnaDemapper": "export.sionna_blocks",
     "SionnaMapper": "export.sionna_blocks",
@@ -38,24 +38,25 @@ _HOMES = {
     "read_results": "simulation.store",
     "simulate": "simulation.sweep",
     "study": "studies.runner",
-    "train": "training.api",
+    "train": "designs.train",
 }
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from shortblock.csi import CSI as CSI
-    from shortblock.errors import InputError as InputError
+    from shortblock.core.channel import Channel as Channel
+    from shortblock.core.channel import Conditions as Conditions
+    from shortblock.core.channel import Reception as Reception
+    from shortblock.core.csi import CSI as CSI
+    from shortblock.core.errors import InputError as InputError
+    from shortblock.core.link import Link as Link
+    from shortblock.core.modem import Modem as Modem
+    from shortblock.core.receiver import Receiver as Receiver
+    from shortblock.designs.train import train as train
     from shortblock.export.api import export_modem as export_modem
     from shortblock.export.sionna_blocks import SionnaDemapper as SionnaDemapper
     from shortblock.export.sionna_blocks import SionnaMapper as SionnaMapper
-    from shortblock.link import Link as Link
     from shortblock.modems.loading import load as load
     from shortblock.modems.outer import OuterCoded as OuterCoded
-    from shortblock.protocols import Channel as Channel
-    from shortblock.protocols import Conditions as Conditions
-    from shortblock.protocols import Modem as Modem
-    from shortblock.protocols import Receiver as Receiver
-    from shortblock.protocols import Reception as Reception
     from shortblock.radio.propagation import apply_channel as apply_channel
     from shortblock.radio.receiver import IncompleteFileError as IncompleteFileError
     from shortblock.radio.receiver import decode_file as decode_file
@@ -68,7 +69,6 @@ if TYPE_CHECKING:
     from shortblock.simulation.store import read_results as read_results
     from shortblock.simulation.sweep import simulate as simulate
     from shortblock.studies.runner import study as study
-    from shortblock.training.api import train as train
 
 
 def __getattr__(name: str) -> Any:

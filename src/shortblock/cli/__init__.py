@@ -17,7 +17,7 @@ from shortblock.cli.plot import plot
 from shortblock.cli.simulate import simulate
 from shortblock.cli.study import study
 from shortblock.cli.train import train
-from shortblock.errors import InputError, RunError
+from shortblock.core.errors import InputError, RunError
 
 app = typer.Typer(
     add_completion=False,

@@ -4,7 +4,7 @@ import typer
 
 from shortblock.cli import options, outer_options, radio_options
 from shortblock.cli.options import option
-from shortblock.errors import InputError
+from shortblock.core.errors import InputError
 
 
 def decode(

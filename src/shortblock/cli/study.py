@@ -9,7 +9,7 @@ import typer
 from shortblock.cli import options
 from shortblock.cli.options import option
 from shortblock.cli.progress import progress
-from shortblock.errors import InputError
+from shortblock.core.errors import InputError
 from shortblock.studies.catalogue import builtin_titles, study_path
 from shortblock.studies.cores import allotted_cores
 

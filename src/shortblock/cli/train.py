@@ -10,7 +10,7 @@ import shortblock as sb
 from shortblock.cli import options
 from shortblock.cli.options import option
 from shortblock.cli.progress import progress
-from shortblock.errors import InputError, RunError
+from shortblock.core.errors import InputError, RunError
 
 
 def _switch(name: str, help: str) -> Any:
@@ -110,7 +110,7 @@ def train(
     """
     arguments = dict(locals())
 
-    from shortblock.files.model_file import check_model_path
+    from shortblock.io.model_file import check_model_path
 
     check_model_path(arguments.pop("output"), overwrite=arguments.pop("force"))
     checkpoint = arguments["checkpoint"] = checkpoint or Path(f"{output}.checkpoint")

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from shortblock.errors import InputError, one_of
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.link import Link
 from shortblock.export.tables import WRITERS
-from shortblock.files.atomic import check_writable, replacing
-from shortblock.link import Link
+from shortblock.io.atomic import check_writable, replacing
 from shortblock.modems.checks import evaluating
 from shortblock.modems.loading import load
 

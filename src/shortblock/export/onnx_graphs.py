@@ -14,15 +14,15 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from shortblock.channels.transmission import Level, channel_for
-from shortblock.csi import COMPLEX_FIELDS, CSI
-from shortblock.errors import InputError, import_extra
+from shortblock.core.csi import COMPLEX_FIELDS, CSI
+from shortblock.core.errors import InputError, import_extra
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import private_global_seed
 from shortblock.export.real_arithmetic import RealArithmetic
-from shortblock.files.atomic import replacing
-from shortblock.link import Link
+from shortblock.io.atomic import replacing
+from shortblock.links.transmission import Level, channel_for
 from shortblock.modems.checks import check_modem, evaluating, probe
-from shortblock.protocols import Modem
-from shortblock.runtime import private_global_seed
 
 OPSET = 18
 _TRACED_BATCH = 5

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
-from shortblock.algebra import Split
+from shortblock.compute.split_complex import SplitComplex
 
 # f(a + jb) = f(a) + j·f(b), for operations that move or sum the elements of their first argument.
 _LINEAR = {
@@ -48,31 +48,31 @@ def _is_complex(value: Any) -> bool:
     return isinstance(value, complex) or (isinstance(value, Tensor) and value.is_complex())
 
 
-def _parts(value: Any) -> Split:
+def _parts(value: Any) -> SplitComplex:
     if not isinstance(value, Tensor):
-        return Split(torch.tensor(float(value.real)), torch.tensor(float(value.imag)))
+        return SplitComplex(torch.tensor(float(value.real)), torch.tensor(float(value.imag)))
     if value.is_complex():
-        return Split(*torch.view_as_real(value).unbind(-1))
-    return Split(value.float(), torch.zeros_like(value, dtype=torch.float32))
+        return SplitComplex(*torch.view_as_real(value).unbind(-1))
+    return SplitComplex(value.float(), torch.zeros_like(value, dtype=torch.float32))
 
 
 def _joined(real: Tensor, imaginary: Tensor) -> Tensor:
     return torch.view_as_complex(torch.stack([real, imaginary], -1))
 
 
-def _divide(a: Split, b: Split) -> Split:
+def _divide(a: SplitComplex, b: SplitComplex) -> SplitComplex:
     return a.times_conjugate(b).scaled(b.energy().reciprocal())
 
 
 _FORMULAS: dict[str, Callable[..., tuple[Tensor, Tensor]]] = {
     "add": lambda a, b: (a.re + b.re, a.im + b.im),
-    "sub": Split.minus,
-    "mul": Split.times,
+    "sub": SplitComplex.minus,
+    "mul": SplitComplex.times,
     "div": _divide,
     "truediv": _divide,
     "matmul": lambda a, b: (a.re @ b.re - a.im @ b.im, a.re @ b.im + a.im @ b.re),
     "conj": lambda z: (z.re, -z.im),
     "square": lambda z: z.times(z),
     "sgn": lambda z: z.scaled(z.energy().clamp_min(1e-36).rsqrt()),
-    "exp": lambda z: Split(z.im.cos(), z.im.sin()).scaled(z.re.exp()),
+    "exp": lambda z: SplitComplex(z.im.cos(), z.im.sin()).scaled(z.re.exp()),
 }

@@ -9,8 +9,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from shortblock.csi import CSI
-from shortblock.errors import InputError
+from shortblock.core.csi import CSI
+from shortblock.core.errors import InputError
 from shortblock.modems.loading import load
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.io
 from numpy.typing import NDArray
 
-from shortblock.labels import bits_of_table, label_table
+from shortblock.core.labels import bits_of_table, label_table
 
 Codebook = NDArray[np.complex64]
 

@@ -6,12 +6,13 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from shortblock.channels.fades import PlainFades
-from shortblock.channels.transmission import Level, conditions_at, send
-from shortblock.csi import LEVEL_OF
-from shortblock.errors import InputError, MissingCSIError
-from shortblock.protocols import Channel, Modem, Reception
-from shortblock.runtime import keyed_generator, private_global_seed, random_bits
+from shortblock.core.channel import Channel, Reception
+from shortblock.core.csi import LEVEL_OF
+from shortblock.core.errors import InputError, MissingCSIError
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, private_global_seed, random_bits
+from shortblock.links.fades import PlainFades
+from shortblock.links.transmission import Level, conditions_at, send
 
 _ENERGY_TOLERANCE = 0.02
 _GOOD_LINK = Level(ebn0_db=20.0, rsi_db=-30.0)

@@ -8,18 +8,19 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from shortblock.codebooks.importing import read_codebook
-from shortblock.codebooks.textbook import SCHEMES
-from shortblock.errors import InputError, one_of
-from shortblock.files.arrays import ARRAY_SUFFIXES
-from shortblock.files.model_file import read_model
-from shortblock.files.user_code import CLASS_REFERENCE, load_class
-from shortblock.link import Link
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import private_global_seed
+from shortblock.core.receiver import Receiver
+from shortblock.io.arrays import ARRAY_SUFFIXES
+from shortblock.io.codebook_file import read_codebook
+from shortblock.io.model_file import read_model
+from shortblock.io.user_code import CLASS_REFERENCE, load_class
 from shortblock.modems.catalogue import catalogue
-from shortblock.modems.stored import STORED
+from shortblock.modems.stored import stored_class
 from shortblock.modems.table import CodebookModem
-from shortblock.protocols import Modem, Receiver
-from shortblock.runtime import private_global_seed
+from shortblock.modulation.textbook import SCHEMES
 
 
 def load(
@@ -161,7 +162,7 @@ def _from_file(path: Path, modem: type[Modem] | Modem | None) -> Modem:
             raise
         raise InputError(f"{error}; a codebook file ends in {', '.join(ARRAY_SUFFIXES)}") from error
     if header["design"] is not None and modem is None:
-        modem = STORED[one_of(f"design in {path}", header["design"], STORED)]
+        modem = stored_class(header["design"], path)
     if modem is None:
         raise InputError(
             f"{path} holds weights for your class {header['class']}: name it too, as "

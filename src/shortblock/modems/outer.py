@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortblock.csi import CSI
-from shortblock.errors import InputError, one_of
-from shortblock.link import Link
-from shortblock.protocols import Modem
-from shortblock.receivers.calibration import rescaled, threshold_information
-from shortblock.receivers.ldpc import LdpcCode, checked_size
+from shortblock.core.csi import CSI
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.identity import Identity
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.detection.rescaling import rescaled, threshold_information
+from shortblock.fec.ldpc import LdpcCode, checked_size
 
 _USES_AT_ONCE = 140_000
 
@@ -88,6 +89,11 @@ class OuterCoded(Modem):
         again, solved = self.code.decode(rescaled(llr[failed], information))
         decoded[failed[solved]] = again[solved]
         return decoded
+
+    def declared_identity(self) -> Identity:
+        return Identity(
+            "OuterCoded", k=self.k, n=self.n, blocks=self.blocks, coherent=self.coherent
+        )
 
 
 def encode_in_tiles(modem: Modem, bits: Tensor) -> Tensor:

@@ -1,13 +1,20 @@
 """The classes that a model file can rebuild by itself, by the `design` that it names."""
 
-from shortblock.modems.autoencoder import AutoencoderModem
-from shortblock.modems.matched import MatchedModem
-from shortblock.modems.matched_trellis import TrellisModem
-from shortblock.modems.table import CodebookModem
-from shortblock.modems.vae import VaeModem
-from shortblock.protocols import Modem
+from pkgutil import resolve_name
 
-STORED: dict[str, type[Modem]] = {
-    str(kind.design): kind
-    for kind in (CodebookModem, MatchedModem, TrellisModem, AutoencoderModem, VaeModem)
+from shortblock.core.errors import one_of
+from shortblock.core.modem import Modem
+
+# By name, as the designs stand above this layer, and a run needs only one of them.
+_STORED = {
+    "codebook": "shortblock.modems.table:CodebookModem",
+    "matched": "shortblock.designs.matched.model:MatchedModem",
+    "matched-trellis": "shortblock.designs.matched.trellis_model:TrellisModem",
+    "autoencoder": "shortblock.designs.autoencoder.model:AutoencoderModem",
+    "vae": "shortblock.designs.vae.model:VaeModem",
 }
+
+
+def stored_class(design: str, path: object) -> type[Modem]:
+    kind: type[Modem] = resolve_name(_STORED[one_of(f"design in {path}", design, _STORED)])
+    return kind

@@ -8,16 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shortblock.codebooks.power import normalise
-from shortblock.codebooks.textbook import SCHEMES
-from shortblock.csi import CSI
-from shortblock.errors import InputError, one_of
-from shortblock.labels import MAX_TABLE_BITS, bits_of_table, to_index
-from shortblock.link import Link
-from shortblock.protocols import Modem, Receiver
-from shortblock.receivers.choice import RECEIVERS, receiver_for
-from shortblock.runtime import as_tensor
-from shortblock.units import noise_power
+from shortblock.core.arrays import as_tensor
+from shortblock.core.csi import CSI
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.identity import Identity
+from shortblock.core.labels import MAX_TABLE_BITS, bits_of_table, to_index
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.core.receiver import Receiver
+from shortblock.core.units import noise_power
+from shortblock.detection.choice import RECEIVERS, receiver_for
+from shortblock.modulation.power import normalise
+from shortblock.modulation.textbook import SCHEMES
 
 MAX_USES = 32
 
@@ -137,3 +139,14 @@ class CodebookModem(TableModem):
         if isinstance(self.receiver, Receiver):
             raise InputError(f"a model file cannot hold the receiver {self.receiver.name}")
         return {**super().settings(), "scheme": self.scheme, "receiver": self.receiver}
+
+    def declared_identity(self) -> Identity:
+        named = self.receiver if isinstance(self.receiver, str) else None
+        return Identity(
+            "CodebookModem",
+            k=self.k,
+            n=self.n,
+            scheme=self.scheme,
+            coherent=self.coherent,
+            receiver=named,
+        )

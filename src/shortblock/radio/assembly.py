@@ -4,7 +4,7 @@ import zlib
 from collections.abc import Iterator
 from typing import IO
 
-from shortblock.errors import RunError
+from shortblock.core.errors import RunError
 from shortblock.radio.packets import Packet
 
 

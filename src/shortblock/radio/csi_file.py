@@ -19,9 +19,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortblock.csi import CSI
-from shortblock.errors import InputError
-from shortblock.link import Link
+from shortblock.core.csi import CSI
+from shortblock.core.errors import InputError
+from shortblock.core.link import Link
 from shortblock.radio.streams import NpyWriter, Place, read_npy_header, writing
 
 _MARKED_SAMPLES = 256

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from shortblock.channels.transmission import channel_for
-from shortblock.csi import CSI
-from shortblock.errors import InputError
-from shortblock.link import Link
+from shortblock.core.csi import CSI
+from shortblock.core.errors import InputError
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.links.transmission import channel_for
 from shortblock.modems.checks import check_modem
 from shortblock.modems.outer import decode_in_tiles
-from shortblock.protocols import Modem
 from shortblock.radio.csi_file import CsiFile, phase_of
 from shortblock.radio.faded import FadedChannel
 from shortblock.radio.layout import PREAMBLE, Layout

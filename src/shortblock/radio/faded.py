@@ -9,16 +9,17 @@ import math
 import torch
 from torch import Tensor
 
-from shortblock.channels.fades import PlainFades
-from shortblock.channels.transmission import channel_for
-from shortblock.codebooks.power import energy
-from shortblock.csi import CSI
-from shortblock.link import Link
-from shortblock.protocols import Conditions, Modem
+from shortblock.core.channel import Conditions
+from shortblock.core.csi import CSI
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, random_bits
+from shortblock.links.fades import PlainFades
+from shortblock.links.transmission import channel_for
+from shortblock.modulation.power import energy
 from shortblock.radio.layout import PREAMBLE, Layout
 from shortblock.radio.search import mean_step
 from shortblock.radio.steady import turned
-from shortblock.runtime import keyed_generator, random_bits
 
 _ESN0_DB = [2.5 * step for step in range(-2, 21)]
 # A weaker loop than −15 dB hardly shows in energies, and to assume one costs a receiver little.

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
+from shortblock.core.modem import Modem
 from shortblock.modems.loading import load
 from shortblock.modems.outer import OuterCoded, inner_of, outer_size
-from shortblock.protocols import Modem
 from shortblock.radio.header import FORMAT, Header
 from shortblock.radio.layout import Layout
 from shortblock.radio.packets import PacketFormat

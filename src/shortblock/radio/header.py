@@ -13,12 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortblock.codebooks.textbook import SCHEMES
-from shortblock.errors import InputError
-from shortblock.link import Link
+from shortblock.core.errors import InputError
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
 from shortblock.modems.checks import evaluating
 from shortblock.modems.loading import load
-from shortblock.protocols import Modem
+from shortblock.modulation.textbook import SCHEMES
 from shortblock.radio.sequences import fixed_bytes, fixed_symbols
 
 FORMAT = 1

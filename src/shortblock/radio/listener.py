@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from shortblock.errors import InputError
-from shortblock.link import Link
+from shortblock.core.errors import InputError
+from shortblock.core.link import Link
+from shortblock.core.units import to_db
 from shortblock.modems.checks import evaluating
 from shortblock.radio.csi_file import CsiFile, csi_path, mark_of, phase_of
 from shortblock.radio.demodulation import Demodulator, InformedDemodulator
@@ -20,7 +21,6 @@ from shortblock.radio.packets import Packet
 from shortblock.radio.recordings import Recording
 from shortblock.radio.search import FrameFinder
 from shortblock.radio.streams import Place, is_stream
-from shortblock.units import to_db
 
 # Batches start small, so that a short file on a live stream does not wait for a long one.
 _FIRST_BATCH = 2**15

@@ -9,8 +9,15 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from shortblock.channels.fades import PlainFades
-from shortblock.channels.transmission import (
+from shortblock.core.csi import CSI
+from shortblock.core.effects import Effects
+from shortblock.core.errors import InputError, whole_number
+from shortblock.core.link import Link
+from shortblock.core.random_streams import checked_seed, keyed_generator
+from shortblock.core.sweeps import parse_sweep
+from shortblock.core.units import to_db
+from shortblock.links.fades import PlainFades
+from shortblock.links.transmission import (
     ChannelSource,
     Level,
     asked_link,
@@ -18,11 +25,7 @@ from shortblock.channels.transmission import (
     conditions_at,
     open_channel,
 )
-from shortblock.codebooks.power import energy
-from shortblock.csi import CSI
-from shortblock.effects import Effects
-from shortblock.errors import InputError, whole_number
-from shortblock.link import Link
+from shortblock.modulation.power import energy
 from shortblock.radio.csi_file import csi_path, new_csi_file
 from shortblock.radio.framing import frame_rate
 from shortblock.radio.header import Header
@@ -30,9 +33,6 @@ from shortblock.radio.layout import PREAMBLE, SYNC_SYMBOLS, Layout
 from shortblock.radio.recordings import Recording, check_recording_output, files_of, new_recording
 from shortblock.radio.search import FrameFinder, first_preamble
 from shortblock.radio.streams import Place, check_output, is_stream
-from shortblock.runtime import checked_seed, keyed_generator
-from shortblock.sweeps import parse_sweep
-from shortblock.units import to_db
 
 _CHUNK_SYMBOLS = 2**18
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Any
 
-from shortblock.errors import InputError, RunError
-from shortblock.link import Link
+from shortblock.core.errors import InputError, RunError
+from shortblock.core.link import Link
 from shortblock.radio.assembly import Assembly
 from shortblock.radio.framing import Framing
 from shortblock.radio.listener import Listener

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortblock.errors import InputError, import_extra
+from shortblock.core.errors import InputError, import_extra
 from shortblock.radio.sigmf_files import open_sigmf, write_sigmf
 from shortblock.radio.streams import (
     NpyWriter,

@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shortblock.errors import InputError, positive_number, whole_number
-from shortblock.labels import MAX_TABLE_BITS, label_table
+from shortblock.core.errors import InputError, positive_number, whole_number
+from shortblock.core.labels import MAX_TABLE_BITS, label_table
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.modems.checks import check_energy, evaluating
 from shortblock.modems.outer import encode_in_tiles
-from shortblock.protocols import Modem
 from shortblock.radio.framing import BATCH_SYMBOLS, Framing
 from shortblock.radio.recordings import check_recording_output, new_recording
 from shortblock.radio.streams import Place, is_stream, reading
-from shortblock.runtime import keyed_generator, random_bits
 
 
 @dataclass(frozen=True)

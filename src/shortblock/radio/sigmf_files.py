@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from shortblock import __version__
-from shortblock.errors import InputError, import_extra
+from shortblock.core.errors import InputError, import_extra
 from shortblock.radio.streams import writing
 
 

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from shortblock.codebooks.power import energy
+from shortblock.modulation.power import energy
 from shortblock.radio.layout import PREAMBLE, Layout
 
 _FFT_SIZE = 4096

@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 import numpy as np
 
-from shortblock.errors import InputError
-from shortblock.files.atomic import check_writable, replacing
+from shortblock.core.errors import InputError
+from shortblock.io.atomic import check_writable, replacing
 
 Place = str | PathLike[str]
 

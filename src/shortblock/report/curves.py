@@ -9,8 +9,8 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from shortblock.errors import InputError, one_of
-from shortblock.protocols import Modem
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.modem import Modem
 from shortblock.report.drawing import draw_curve, draw_theory, marks_of
 from shortblock.report.figures import (
     AXIS_TITLES,

@@ -8,8 +8,8 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from shortblock.errors import one_of
-from shortblock.files.atomic import check_writable, replacing
+from shortblock.core.errors import one_of
+from shortblock.io.atomic import check_writable, replacing
 
 AXIS_TITLES = {
     "ebn0_db": "$E_b/N_0$ (dB)",

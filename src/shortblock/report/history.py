@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from shortblock.errors import InputError
-from shortblock.files.model_file import read_model
-from shortblock.protocols import Modem
+from shortblock.core.errors import InputError
+from shortblock.core.modem import Modem
+from shortblock.io.model_file import read_model
 from shortblock.report.figures import (
     AXIS_TITLES,
     check_picture_path,

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from torch import Tensor
 
-from shortblock.codebooks.geometry import Geometry, measure_geometry, unit_energy
-from shortblock.codebooks.information import (
+from shortblock.core.errors import InputError
+from shortblock.core.text import aligned
+from shortblock.modems.checks import evaluating
+from shortblock.modems.loading import load
+from shortblock.modulation.geometry import Geometry, measure_geometry, unit_energy
+from shortblock.modulation.information import (
     ESN0_LIMIT_DB,
     Information,
     esn0_reaching,
     measure_information,
 )
-from shortblock.errors import InputError
-from shortblock.modems.checks import evaluating
-from shortblock.modems.loading import load
-from shortblock.text import aligned
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

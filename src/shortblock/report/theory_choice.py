@@ -10,13 +10,13 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 
-from shortblock.channels.transmission import channel_for
-from shortblock.codebooks.power import energy
-from shortblock.errors import InputError
-from shortblock.labels import MAX_TABLE_BITS
-from shortblock.link import CHOICES, Link
+from shortblock.core.errors import InputError
+from shortblock.core.labels import MAX_TABLE_BITS
+from shortblock.core.link import CHOICES, Link
+from shortblock.core.modem import Modem
+from shortblock.links.transmission import channel_for
 from shortblock.modems.loading import load
-from shortblock.protocols import Modem
+from shortblock.modulation.power import energy
 from shortblock.simulation.point import Curve
 from shortblock.simulation.results import Result
 from shortblock.theory import limits, outage

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from shortblock.channels.gain_rules import GAIN_RULES
-from shortblock.errors import InputError, one_of
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.units import to_db
+from shortblock.links.gain_rules import GAIN_RULES
 from shortblock.modems.loading import load
 from shortblock.report.theory_choice import (
     REFERENCES,
@@ -22,7 +23,6 @@ from shortblock.simulation.naming import describe, differing, modem_name
 from shortblock.simulation.results import Result
 from shortblock.theory.relay import mean_sinr_db
 from shortblock.theory.tails import Array
-from shortblock.units import to_db
 
 _POINTS = 33
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from shortblock.errors import RunError, positive_number, whole_number
+from shortblock.core.errors import RunError, positive_number, whole_number
 from shortblock.simulation.counts import Run, Sums
 from shortblock.simulation.point import Point
 from shortblock.simulation.results import Result, Setting

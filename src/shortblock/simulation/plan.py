@@ -9,16 +9,17 @@ from typing import Any
 
 import torch
 
-from shortblock.channels.transmission import Level, channel_for
-from shortblock.errors import InputError
-from shortblock.link import Link
+from shortblock.core.channel import Channel
+from shortblock.core.errors import InputError
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.core.sweeps import Sweep, parse_sweep
+from shortblock.core.units import to_db
+from shortblock.links.transmission import Level, channel_for
 from shortblock.modems.checks import check_modem
 from shortblock.modems.loading import load_each
 from shortblock.modems.outer import inner_of
-from shortblock.protocols import Channel, Modem
 from shortblock.simulation.point import Curve, Point
-from shortblock.sweeps import Sweep, parse_sweep
-from shortblock.units import to_db
 
 MAX_POINTS = 10_000
 _DEFAULT_EBN0 = {"awgn": "0:2:10", "rayleigh": "0:5:30", "relay": "30"}

@@ -10,21 +10,23 @@ from typing import cast
 import torch
 from torch import Tensor, nn
 
-from shortblock.batching import side_by_side, worker_count
-from shortblock.channels.fades import SHALLOWEST_DEPTH, LadderFades, PlainFades, fade_depth
-from shortblock.channels.gain_rules import gain_rule
-from shortblock.channels.relay import Relay
-from shortblock.channels.transmission import Level, conditions_at, send
-from shortblock.csi import CSI
-from shortblock.files.model_file import content_hash
+from shortblock.compute.tiles import parallel_map, worker_count
+from shortblock.core.channel import Channel, Conditions, Fades
+from shortblock.core.csi import CSI
+from shortblock.core.identity import identities
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, private_global_seed, random_bits
+from shortblock.core.units import from_db, noise_power, to_db
+from shortblock.io.model_file import content_hash
+from shortblock.links.fades import SHALLOWEST_DEPTH, ImportanceSampledFades, PlainFades, fade_depth
+from shortblock.links.gain_rules import gain_rule
+from shortblock.links.relay import Relay
+from shortblock.links.transmission import Level, conditions_at, send
 from shortblock.modems.checks import evaluating, probe
 from shortblock.modems.outer import OuterCoded, inner_of
-from shortblock.protocols import Channel, Conditions, Fades, Modem
-from shortblock.runtime import keyed_generator, private_global_seed, random_bits
 from shortblock.simulation.counts import Sums
 from shortblock.simulation.results import Setting
 from shortblock.theory.relay import mean_sinr_db, relay_power
-from shortblock.units import from_db, noise_power, to_db
 
 # Raise this when a change to a channel, a receiver or the sampling would change any count.
 ALGORITHM = 1
@@ -51,10 +53,7 @@ class Curve:
 
     @cached_property
     def fingerprint(self) -> str:
-        parts = [
-            [type(part).__name__, _plain_attributes(part)]
-            for part in [*self.modem.modules(), self.channel]
-        ]
+        parts = identities([*self.modem.modules(), self.channel])
         sources = []
         for kind in self.foreign_classes:
             with suppress(OSError, TypeError):  # a class typed at a prompt has no source
@@ -68,14 +67,6 @@ class Curve:
         modem = inner_of(self.modem)
         with evaluating(modem), private_global_seed("profile"):
             return modem.energy_profile().reshape(modem.blocks, -1).mean(0).tolist()
-
-
-def _plain_attributes(part: object) -> dict[str, object]:
-    return {
-        key: value
-        for key, value in vars(part).items()
-        if isinstance(value, int | float | str) and key not in ("name", "_label", "training")
-    }
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +85,7 @@ class Point:
         curve, conditions = self.curve, self.conditions(1)
         deep = fade_depth(conditions.noise_power, conditions.rsi_power) < SHALLOWEST_DEPTH
         short = curve.modem.blocks == 1 and curve.channel.fade_count(curve.modem.n) > 0
-        return LadderFades() if curve.weighted and short and deep else PlainFades()
+        return ImportanceSampledFades() if curve.weighted and short and deep else PlainFades()
 
     @cached_property
     def identity(self) -> str:
@@ -106,7 +97,8 @@ class Point:
                 _, reception = probe(curve.modem, curve.channel, self.level, 8)
                 llr = curve.modem.decode(reception.y, reception.csi)
             behaviour = {"y": torch.view_as_real(reception.y).bfloat16(), "llr": llr.bfloat16()}
-        facts = [ALGORITHM, curve.fingerprint, asdict(self.level), repr(self.fades)]
+        sampling = "PlainFades()" if isinstance(self.fades, PlainFades) else "LadderFades()"
+        facts = [ALGORITHM, curve.fingerprint, asdict(self.level), sampling]
         # The letter keeps a spreadsheet from reading the digits as a number.
         return "p" + content_hash(facts, behaviour)[:20]
 
@@ -178,7 +170,7 @@ class Point:
         if index < len(_FIRST_CHUNKS) or worker_count() == 1 or not self._suits_threads:
             return [self.simulate_chunk(seed, index)]
         with evaluating(self.curve.modem):
-            return side_by_side(partial(self._chunk, seed), range(index, index + worker_count()))
+            return parallel_map(partial(self._chunk, seed), range(index, index + worker_count()))
 
     @cached_property
     def _suits_threads(self) -> bool:

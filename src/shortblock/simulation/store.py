@@ -15,9 +15,9 @@ from typing import Any
 
 from filelock import FileLock
 
-from shortblock.errors import InputError, one_of
-from shortblock.files.atomic import check_writable, replacing
-from shortblock.files.sizes import RESULT_BYTES, check_bytes
+from shortblock.core.errors import InputError, one_of
+from shortblock.io.atomic import check_writable, replacing
+from shortblock.io.sizes import RESULT_BYTES, check_bytes
 from shortblock.simulation.results import Result, Results, Setting, parse_samples
 
 COLUMNS = [field.name for field in fields(Result)]

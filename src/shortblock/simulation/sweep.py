@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 
 import torch
 
-from shortblock.channels.transmission import ChannelSource, asked_link, open_channel
-from shortblock.effects import Effects
-from shortblock.errors import InputError, one_of
+from shortblock.compute.devices import pick_device
+from shortblock.core.channel import Channel
+from shortblock.core.effects import Effects
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.random_streams import checked_seed
+from shortblock.core.sweeps import Sweep
+from shortblock.links.transmission import ChannelSource, asked_link, open_channel
 from shortblock.modems.outer import OuterCoded, outer_size
-from shortblock.protocols import Channel
-from shortblock.runtime import checked_seed, pick_device
 from shortblock.simulation.engine import Limits, measure
 from shortblock.simulation.plan import bind, load_all, plan_points
 from shortblock.simulation.point import Curve, Point
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.store import Recorder, check_output
-from shortblock.sweeps import Sweep
 
 
 @dataclass(frozen=True)

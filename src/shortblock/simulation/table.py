@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
+from shortblock.core.text import aligned
 from shortblock.simulation.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
 from shortblock.simulation.results import Result
-from shortblock.text import aligned
 
 Column = tuple[str, Callable[[Result], str]]
 _TRIAL_RATES = {"block": "BLER", "frame": "FER", "block/frame": "BLER/FER"}

@@ -15,8 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from shortblock import __version__
-from shortblock.errors import InputError
-from shortblock.files.sizes import ARRAY_BYTES, check_bytes
+from shortblock.core.errors import InputError
+from shortblock.io.sizes import ARRAY_BYTES, check_bytes
 
 # In `mynet.py:MyNet@weights.safetensors:loop`, the parts that have a suffix.
 _FILE = re.compile(r"(?:(?<![^@])[A-Za-z]:[\\/])?[^@:]*\.[A-Za-z][\w-]*(?![^@:])")

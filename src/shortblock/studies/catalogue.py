@@ -4,7 +4,7 @@ import tomllib
 from os import PathLike, fspath
 from pathlib import Path
 
-from shortblock.errors import InputError, one_of
+from shortblock.core.errors import InputError, one_of
 
 _FOLDER = Path(__file__).with_name("builtin")
 

@@ -6,9 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from shortblock.errors import InputError, one_of
-from shortblock.files.sizes import STUDY_BYTES, check_bytes
-from shortblock.link import CHOICES
+from shortblock.core.errors import InputError, one_of
+from shortblock.core.link import CHOICES
+from shortblock.core.sweeps import RANGES, parse_sweep
+from shortblock.designs.train import DESIGNS, train
+from shortblock.io.sizes import STUDY_BYTES, check_bytes
 from shortblock.report.inspection import inspect
 from shortblock.simulation.engine import Limits
 from shortblock.simulation.sweep import simulate
@@ -28,8 +30,6 @@ from shortblock.studies.schema import Claim, Curve, Document, Entry, Figure, Geo
 from shortblock.studies.selection import Row, fits, matches, varying
 from shortblock.studies.tasks import Measurement, Study, Training
 from shortblock.studies.wording import described
-from shortblock.sweeps import RANGES, parse_sweep
-from shortblock.training.api import DESIGNS, train
 from shortblock.training.end_to_end import Schedule
 
 SCALES = ("quick", "full")

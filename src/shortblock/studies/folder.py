@@ -8,8 +8,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from shortblock.errors import InputError
-from shortblock.files.atomic import check_writable, replacing
+from shortblock.core.errors import InputError
+from shortblock.io.atomic import check_writable, replacing
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.store import read_results
 

@@ -12,17 +12,17 @@ from typing import Any
 from filelock import Timeout
 
 from shortblock import __version__
-from shortblock.errors import RunError
+from shortblock.compute.devices import pick_device
+from shortblock.core.errors import RunError
+from shortblock.core.modem import Modem
+from shortblock.designs.train import train
 from shortblock.modems.loading import load
-from shortblock.protocols import Modem
 from shortblock.report.inspection import inspect
-from shortblock.runtime import pick_device
 from shortblock.simulation.engine import measure
 from shortblock.simulation.results import Result
 from shortblock.simulation.sweep import Plan, plan_of
 from shortblock.studies.calls import Call, Unpacked
 from shortblock.studies.folder import Folder
-from shortblock.training.api import train
 from shortblock.training.loop import Step
 from shortblock.training.verdict import CollapseWarning
 

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from shortblock.errors import InputError, one_of, whole_number
+from shortblock.core.errors import InputError, one_of, whole_number
 from shortblock.studies.schema import Document, Table
 
 Parsed = TypeVar("Parsed", bound=Table)

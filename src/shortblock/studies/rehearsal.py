@@ -7,10 +7,12 @@ from dataclasses import dataclass, fields
 from itertools import pairwise
 from typing import Any
 
-from shortblock.channels.transmission import asked_link, open_channel
-from shortblock.link import Link
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.core.sweeps import RANGES
+from shortblock.designs.train import DESIGNS, train, training_link
+from shortblock.links.transmission import asked_link, open_channel
 from shortblock.modems.loading import load
-from shortblock.protocols import Modem
 from shortblock.simulation.engine import Limits
 from shortblock.simulation.point import Point
 from shortblock.simulation.results import Result
@@ -19,8 +21,6 @@ from shortblock.studies.jobs import plan_for
 from shortblock.studies.points import Demands
 from shortblock.studies.reading import located
 from shortblock.studies.tasks import Measurement, Training
-from shortblock.sweeps import RANGES
-from shortblock.training.api import DESIGNS, train, training_link
 from shortblock.training.loop import Step
 
 _TIMED_SECONDS = 0.1

@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from shortblock import __version__
-from shortblock.errors import InputError
+from shortblock.core.errors import InputError
 from shortblock.simulation.results import Results
 from shortblock.simulation.store import csv_text, to_csv
 from shortblock.studies.charts import Chart, chart_of, render

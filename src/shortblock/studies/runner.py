@@ -4,8 +4,8 @@ from collections.abc import Callable
 from os import PathLike
 from typing import Any
 
-from shortblock.errors import InputError, RunError, one_of
-from shortblock.runtime import pick_device
+from shortblock.compute.devices import pick_device
+from shortblock.core.errors import InputError, RunError, one_of
 from shortblock.studies.expansion import load_study
 from shortblock.studies.folder import Folder
 from shortblock.studies.points import Demands

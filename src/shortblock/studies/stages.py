@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
-from shortblock.errors import InputError, RunError
+from shortblock.core.errors import InputError, RunError
 from shortblock.simulation.results import Result
 from shortblock.simulation.store import Recorder
 from shortblock.studies.folder import Folder

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field, fields, replace
 from statistics import fmean, stdev
 from typing import Any
 
-from shortblock.errors import InputError, one_of
-from shortblock.files.model_file import read_model
+from shortblock.core.errors import InputError, one_of
+from shortblock.io.model_file import read_model
 from shortblock.simulation.results import Result, Results, Setting
 from shortblock.studies.points import Demands
 from shortblock.studies.reading import located

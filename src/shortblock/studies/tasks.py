@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from shortblock.files.user_code import CLASS_REFERENCE
+from shortblock.io.user_code import CLASS_REFERENCE
 from shortblock.studies.calls import Call
 from shortblock.studies.schema import Claim, Figure
 from shortblock.studies.selection import Row

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
-from shortblock.errors import InputError, RunError, import_extra, whole_number
+from shortblock.core.errors import InputError, RunError, import_extra, whole_number
 from shortblock.studies.calls import Call
 from shortblock.studies.cores import allotted_cores
 

@@ -11,7 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from shortblock.channels.gain_rules import GAIN_RULES
+from shortblock.links.gain_rules import GAIN_RULES
 from shortblock.theory.relay import exponential_nodes, gain_power
 from shortblock.theory.tails import Array
 

@@ -6,8 +6,8 @@ from functools import lru_cache
 import torch
 from torch import Tensor
 
-from shortblock.channels.gain_rules import GainRule
-from shortblock.units import to_db
+from shortblock.core.units import to_db
+from shortblock.links.gain_rules import GainRule
 
 
 def exponential_nodes(count: int = 48) -> tuple[Tensor, Tensor]:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shortblock.codebooks.textbook import SCHEMES
-from shortblock.errors import one_of
+from shortblock.core.errors import one_of
+from shortblock.modulation.textbook import SCHEMES
 from shortblock.theory.tails import Array, craig
 
 UNCODED = tuple(name for name, scheme in SCHEMES.items() if not scheme.coded)

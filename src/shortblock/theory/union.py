@@ -9,10 +9,10 @@ from numpy.typing import ArrayLike
 from scipy.special import erfc
 from torch import Tensor
 
-from shortblock.codebooks.distances import squared_distances, upper_tiles
-from shortblock.codebooks.power import energy
-from shortblock.errors import InputError
-from shortblock.labels import bits_of_table, label_table
+from shortblock.core.errors import InputError
+from shortblock.core.labels import bits_of_table, label_table
+from shortblock.modulation.distances import squared_distances, upper_tiles
+from shortblock.modulation.power import energy
 from shortblock.theory.tails import Array, nodes_between
 
 MAX_UNION_BITS = 12

@@ -8,9 +8,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shortblock.errors import InputError
-from shortblock.files.atomic import check_writable
-from shortblock.files.model_file import read_model, write_model
+from shortblock.core.errors import InputError
+from shortblock.io.atomic import check_writable
+from shortblock.io.model_file import read_model, write_model
 
 SECONDS_BETWEEN_WRITES = 30.0
 

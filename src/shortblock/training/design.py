@@ -8,10 +8,11 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
-from shortblock.channels.fades import LadderFades
-from shortblock.channels.transmission import Level, conditions_at, send
-from shortblock.protocols import Channel, Fades, Modem, Reception
-from shortblock.runtime import random_bits
+from shortblock.core.channel import Channel, Fades, Reception
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import random_bits
+from shortblock.links.fades import ImportanceSampledFades
+from shortblock.links.transmission import Level, conditions_at, send
 from shortblock.training.validation import Trial, Validation, measure
 
 Batch = TypeVar("Batch")
@@ -63,7 +64,7 @@ class Design(ABC, Generic[Batch]):
     """The flag that makes a run longer, for the verdict's advice."""
     short_passes: bool = False
     """Whether torch's own threads gain it nothing, so that it keeps to one core between any
-    pieces of work that it runs `side_by_side`."""
+    pieces of work that it runs `parallel_map`."""
     completed: Any = None
     """Its settings with the choices that it made itself filled in, if any, for the recipe."""
 
@@ -90,7 +91,11 @@ class Design(ABC, Generic[Batch]):
         count = max(min(_VALIDATION_BLOCKS, _VALIDATION_SYMBOLS // modem.n), 8)
         rows = torch.arange(count, device=generator.device) % len(self.levels)
         bits = random_bits((count, modem.k), generator)
-        trial: Trial = bits, rows, self.transmit(modem.encode(bits), rows, LadderFades(), generator)
+        trial: Trial = (
+            bits,
+            rows,
+            self.transmit(modem.encode(bits), rows, ImportanceSampledFades(), generator),
+        )
         return measure(modem.decode, [trial], balanced=True)
 
     def message_sets(self) -> dict[str, Tensor]:

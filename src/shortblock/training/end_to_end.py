@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from shortblock.channels.fades import LadderFades
-from shortblock.channels.transmission import Level
-from shortblock.errors import InputError, positive_number, whole_number
-from shortblock.protocols import Modem, Reception
-from shortblock.runtime import random_bits
+from shortblock.core.channel import Reception
+from shortblock.core.errors import InputError, positive_number, whole_number
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import random_bits
+from shortblock.links.fades import ImportanceSampledFades
+from shortblock.links.transmission import Level
 from shortblock.training.design import Design, Task
 from shortblock.training.validation import LOSS_FLOOR, cross_entropy
 
@@ -68,7 +69,9 @@ class EndToEnd(Design[Tensor]):
         rows = torch.randint(
             len(self.levels), (len(batch),), generator=generator, device=batch.device
         )
-        reception = self.transmit(self.modem.encode(batch), rows, LadderFades(), generator)
+        reception = self.transmit(
+            self.modem.encode(batch), rows, ImportanceSampledFades(), generator
+        )
         losses = self.block_losses(batch, reception) * reception.weight
         sums = torch.zeros_like(self.level_loss).index_add_(0, rows, losses.detach())
         means = sums * (len(self.levels) / len(batch))

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import torch
 
-from shortblock.errors import InputError
-from shortblock.protocols import Modem
-from shortblock.runtime import keyed_generator, private_global_seed, random_bits
+from shortblock.core.errors import InputError
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, private_global_seed, random_bits
 
 
 @contextmanager

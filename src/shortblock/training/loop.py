@@ -8,10 +8,10 @@ from typing import Any
 
 from torch import Tensor
 
-from shortblock.errors import InputError, RunError
+from shortblock.core.errors import InputError, RunError
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, private_global_seed
 from shortblock.modems.checks import evaluating
-from shortblock.protocols import Modem
-from shortblock.runtime import keyed_generator, private_global_seed
 from shortblock.training.checkpoint import Checkpoint, Snapshot, optimiser_state, restore_optimiser
 from shortblock.training.design import Design
 from shortblock.training.validation import Validation

@@ -8,12 +8,14 @@ from typing import Any, TypeAlias
 import torch
 from torch import Tensor
 
-from shortblock.csi import COMPLEX_FIELDS, CSI
-from shortblock.errors import InputError, MissingCSIError
-from shortblock.files.arrays import read_arrays
-from shortblock.files.model_file import content_hash
-from shortblock.protocols import Modem, Reception
-from shortblock.runtime import as_tensor, keyed_generator
+from shortblock.core.arrays import as_tensor
+from shortblock.core.channel import Reception
+from shortblock.core.csi import COMPLEX_FIELDS, CSI
+from shortblock.core.errors import InputError, MissingCSIError
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator
+from shortblock.io.arrays import read_arrays
+from shortblock.io.model_file import content_hash
 from shortblock.training.design import Design
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.validation import Validation, cross_entropy, measure

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from shortblock.csi import CSI
-from shortblock.protocols import Reception
+from shortblock.core.channel import Reception
+from shortblock.core.csi import CSI
 
 # A level with no errors in sight must not drag a geometric mean to zero.
 LOSS_FLOOR = 1e-5

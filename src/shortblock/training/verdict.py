@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from shortblock.codebooks.distances import real_rows, squared_distances
-from shortblock.labels import MAX_TABLE_BITS
+from shortblock.core.labels import MAX_TABLE_BITS
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, private_global_seed, random_bits
 from shortblock.modems.checks import evaluating
-from shortblock.protocols import Modem
-from shortblock.runtime import keyed_generator, private_global_seed, random_bits
+from shortblock.modulation.distances import real_rows, squared_distances
 from shortblock.training.design import Design
 from shortblock.training.loop import DivergedError, validate
 
@@ -159,7 +159,7 @@ def _groups(codebook: Tensor) -> Tensor:
     if not codebook.any():
         return groups * 0
     if _any_close(codebook):
-        from shortblock.codebooks.geometry import measure_geometry
+        from shortblock.modulation.geometry import measure_geometry
 
         for rows in measure_geometry(codebook, margins=()).coinciding:
             groups[rows] = rows[0]

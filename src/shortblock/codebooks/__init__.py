@@ -1,1 +1,0 @@
-"""Codebooks as tensors: labels, power, textbook schemes and geometry."""

@@ -1,0 +1,1 @@
+"""The learned designs, each with its model, settings and trainer."""

@@ -1,0 +1,1 @@
+"""`autoencoder`: the relay autoencoder of Gupta, Sellathurai and Ratnarajah."""

@@ -1,0 +1,1 @@
+"""`matched`: a code learned through a receiver that models the link."""

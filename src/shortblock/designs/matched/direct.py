@@ -1,0 +1,154 @@
+"""Training the `matched` design on direct links: a search, then descent through the receiver."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from shortblock.core.errors import InputError, one_of, positive_number, whole_number
+from shortblock.core.link import Link
+from shortblock.core.random_streams import keyed_generator
+from shortblock.core.units import estimation_error, from_db, noise_power, to_db
+from shortblock.designs.matched.packing import Goal, Packing
+from shortblock.designs.matched.refinement import LearnedCodebook, ThroughReceiver
+from shortblock.designs.matched.starts import constructed_starts, random_starts, rotated
+from shortblock.links.transmission import Level
+from shortblock.modems.table import MAX_USES
+from shortblock.modulation.power import POWER_CONSTRAINTS
+from shortblock.theory.limits import converse_bound
+from shortblock.training.design import Design, Task
+from shortblock.training.end_to_end import Schedule
+from shortblock.training.loop import fit
+
+OBJECTIVES = ("ber", "bler", "distance")
+MAX_DIRECT_BITS = 12
+_PACKING_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class DirectSettings:
+    """A setting that is None follows from k and the objective."""
+
+    power: str = "average"
+    objective: str = "ber"
+    restarts: int | None = None
+    """How many random starts compete with the constructed ones."""
+    steps: int | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "power", one_of("power", self.power, POWER_CONSTRAINTS))
+        object.__setattr__(self, "objective", one_of("objective", self.objective, OBJECTIVES))
+        limits = {"restarts": (0, 1024), "steps": (1, 10**8), "batch_size": (2, 2**16)}
+        for name, (low, high) in limits.items():
+            if (value := getattr(self, name)) is not None:
+                object.__setattr__(self, name, whole_number(name, value, low, high))
+        if self.learning_rate is not None:
+            positive_number("learning_rate", self.learning_rate, 1e3)
+        if self.objective == "distance" and self.batch_size is not None:
+            raise InputError("the distance objective draws no batches: leave batch_size out")
+
+
+def matched_on_direct(task: Task, settings: DirectSettings) -> Design[Any]:
+    link = task.channel.link
+    k = whole_number(
+        f"k of matched on {link.channel}", 4 if task.k is None else task.k, 1, MAX_DIRECT_BITS
+    )
+    n = whole_number("n", 2 if task.n is None else task.n, 1, MAX_USES)
+    if link.channel == "rayleigh" and link.csi == "none" and settings.power == "block" and n == 1:
+        raise InputError("without CSI, one use of fixed energy carries nothing: use average power")
+    if (settings.restarts or 0) * 4**k > 2**26:
+        raise InputError(f"at k={k}, restarts must be at most {2**26 // 4**k}")
+    task = replace(task, k=k, n=n, ebn0=task.ebn0 or _default_ebn0(k, n, link))
+    settings = _completed(settings, k, n, link, from_start=task.start is not None)
+    design: Design[Any]
+    if settings.objective == "distance":
+        design = _search(task, settings, k, n)
+    else:
+        # Without restarts, a given start keeps its labels and goes straight to the receiver.
+        found = task.start
+        if found is None or settings.restarts:
+            found = fit(_search(task, settings, k, n))
+        modem = LearnedCodebook(found.codebook, settings.power, link).to(task.device)
+        schedule = Schedule(**{key: getattr(settings, key) for key in asdict(Schedule())})
+        design = ThroughReceiver(modem, task, schedule, by_bits=settings.objective == "ber")
+    design.completed = settings
+    return design
+
+
+def _completed(
+    settings: DirectSettings, k: int, n: int, link: Link, *, from_start: bool
+) -> DirectSettings:
+    defaults: dict[str, Any] = {"restarts": 0 if from_start else min(max(2**11 >> k, 1), 64)}
+    if settings.objective == "distance":
+        defaults |= {"steps": _search_steps(k), "learning_rate": _PACKING_RATE}
+    else:
+        # Codewords lie about 2^(−k/2n) apart. What a search found has less far to move, above all
+        # where pairs rule. The more codewords share a batch, the noisier each one's gradient.
+        rate = 0.03 if from_start and not settings.restarts else 0.01
+        rate *= min(2 ** (((4 if _pairs_rule(link) else 8) - k) / 2), 1)
+        defaults |= {
+            "steps": 600,
+            "batch_size": 2048 if k <= 6 else 1024 if k <= 10 else 512,
+            "learning_rate": round(rate * 2 ** (-k / (2 * n)), 6),
+        }
+    return replace(
+        settings, **{key: at for key, at in defaults.items() if getattr(settings, key) is None}
+    )
+
+
+def _search_steps(k: int) -> int:
+    return 2000 if k <= 8 else 1000
+
+
+def _default_ebn0(k: int, n: int, link: Link) -> list[float]:
+    """Where codes of this size are used: about a BLER of 1e-2 to 1e-4."""
+    rate = k / n
+    levels = to_db((2**rate - 1) / rate) + np.arange(2, 13.0, 2)
+    decades = -np.log10(converse_bound(k, n, rate * 10 ** (levels / 10)).clip(1e-30))
+    # What fading costs for each decade, in dB: less, the more fades a block sees.
+    penalty = 0.0 if link.channel == "awgn" else min(8 / n, 5) if _pairs_rule(link) else 5
+    return [round(float(np.interp(at, decades, levels)) + penalty * at, 1) for at in (2, 3, 4)]
+
+
+def _pairs_rule(link: Link) -> bool:
+    """Whether a few near pairs make most errors. Under one deep fade, all pairs do at once."""
+    return link.channel == "awgn" or (link.fading == "use" and link.csi != "none")
+
+
+def _search(task: Task, settings: DirectSettings, k: int, n: int) -> Packing:
+    link, levels = task.channel.link, task.levels([], [])
+    by_distance = settings.objective == "distance"
+    middle = sorted(levels, key=lambda level: level.ebn0_db)[len(levels) // 2]
+    noise = noise_power(middle.ebn0_db, k / n)
+    goal = Goal(
+        power=settings.power,
+        sharpness=2000.0 if by_distance else _error_exponent(k, n, link, middle),
+        noise=noise + estimation_error(middle.csi_quality, noise),
+        by_distance=by_distance,
+        by_bits=settings.objective == "ber",
+        keep_labels=task.start is not None and not settings.restarts,
+        steps=(settings.steps if by_distance else None) or _search_steps(k) * 3 // 10,
+        learning_rate=(settings.learning_rate if by_distance else None) or _PACKING_RATE,
+    )
+    generator = keyed_generator("starts", task.seed)
+    restarts = settings.restarts or 0
+    fluid = random_starts(restarts, k, n, generator)
+    if task.start is not None:
+        solid = torch.view_as_real(task.start.codebook.detach().cpu())[None]
+    else:
+        solid = constructed_starts(k, n, settings.power, generator)
+        if link.channel == "rayleigh" and link.fading == "use":
+            solid = rotated(solid.repeat(max(restarts // 8, 1), 1, 1, 1), generator)
+    return Packing(task, levels, goal, fluid, solid)
+
+
+def _error_exponent(k: int, n: int, link: Link, level: Level) -> float:
+    """The p for which separation^−p stands in for the chance that a pair is confused."""
+    if link.channel == "rayleigh":
+        return n + 1.0
+    floor = float(converse_bound(k, n, k / n * from_db(level.ebn0_db)))
+    return min(max(-math.log(max(floor, 1e-9)), 3.0), 20.0)

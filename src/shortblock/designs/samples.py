@@ -1,0 +1,49 @@
+"""What the two published designs share: fixed sets of messages, and starting from a model."""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor
+
+from shortblock.core.errors import InputError
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator
+from shortblock.training.design import Task
+
+Network = TypeVar("Network", bound=Modem)
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """Uniformly random labels, as row numbers."""
+
+    training: Tensor
+    validation: Tensor
+
+    @classmethod
+    def draw(cls, task: Task, k: int, training: int, validation: int) -> "Samples":
+        def labels(name: str, count: int) -> Tensor:
+            generator = keyed_generator(name, task.seed, device=task.device)
+            return torch.randint(2**k, (count,), generator=generator, device=task.device)
+
+        return cls(labels("training set", training), labels("validation set", validation))
+
+
+def start_from(start: Modem | None, modem: Network) -> Network:
+    """`modem`, with the weights of `start`, which must be the same network."""
+    if start is None:
+        return modem
+    if not isinstance(start, type(modem)):
+        raise InputError(
+            f"{modem.design} can start only from a model of that design, which {start.name} is "
+            "not: use --design matched to start from its codewords"
+        )
+    wanted = modem.settings()
+    for name, value in start.settings().items():
+        if value != wanted[name]:
+            raise InputError(
+                f"{start.name} has {name}={value} and this run {wanted[name]}: make them the same"
+            )
+    modem.load_state_dict(start.state_dict())
+    return modem

@@ -1,0 +1,1 @@
+"""`vae`: the variational transceiver of AEVB-Comm."""

@@ -1,0 +1,172 @@
+"""Training the `vae` design, by default with the published recipe."""
+
+import copy
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from shortblock.core.errors import InputError, positive_number, whole_number
+from shortblock.core.labels import to_bits
+from shortblock.core.modem import Modem
+from shortblock.designs.samples import Samples, start_from
+from shortblock.designs.vae.model import VaeModem
+from shortblock.designs.vae.softmax_loss import softmax_loss
+from shortblock.links.fades import PlainFades
+from shortblock.modems.loading import build_modem
+from shortblock.training.design import Design, Task
+from shortblock.training.validation import Validation, measure
+
+# The paper's 6 and 9 dB for its 4n network, once the uses that it leaves uncharged are paid for.
+_EBN0 = {"awgn": 9.01, "rayleigh": 12.01}
+_AVERAGED_STEPS = 600
+_STEPS_BETWEEN_TERMS = 10
+_WORTH_SCREENING = 0.45
+_MAX_SYMBOLS = 2**27
+_MAX_BATCH_SYMBOLS = 2**20
+
+
+@dataclass(frozen=True)
+class VaeSettings:
+    """`samples`, `validation_samples` and `batch_size` count messages of `length` symbols."""
+
+    beta: float = 1e-4
+    width: int = 256
+    length: int = 100
+    sampling: bool = True
+    sends_samples: bool = False
+    averaging: bool = True
+    """Finish with the mean of the last weights, which a fixed learning rate leaves noisy."""
+    epochs: int = 150
+    batch_size: int = 64
+    learning_rate: float = 1e-2
+    samples: int = 12_800
+    validation_samples: int = 640
+    patience: int | None = None
+    power: str = "average"
+
+    def __post_init__(self) -> None:
+        length = whole_number("length", self.length, 1, 2**14)
+        limits = {
+            "length": length,
+            "epochs": 10**5,
+            "batch_size": _MAX_BATCH_SYMBOLS // length,
+            "samples": _MAX_SYMBOLS // length,
+            "validation_samples": _MAX_BATCH_SYMBOLS // length,
+            **({} if self.patience is None else {"patience": 10**5}),
+        }
+        for name, high in limits.items():
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), 1, high))
+        if min(self.batch_size, self.samples) * length < 2:
+            raise InputError("batch normalisation needs two symbols: raise batch_size or length")
+        positive_number("learning_rate", self.learning_rate, 1e3)
+        if self.beta != 0:
+            positive_number("beta", self.beta, 1e3)
+        for name in ("sampling", "sends_samples", "averaging"):
+            if not isinstance(getattr(self, name), bool):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
+        if str(self.power).lower() != "average":
+            raise InputError(f"vae has average power, not {self.power}: leave power out")
+
+
+class VaeDesign(Design[Tensor]):
+    """Binary cross-entropy on the one-hot vector, plus β times the latent's KL to N(0, I)."""
+
+    modem: VaeModem
+    longer = "--epochs"
+    short_passes = True
+
+    def __init__(self, task: Task, settings: VaeSettings) -> None:
+        self.task, self.settings = task, settings
+        shape = {
+            **vars(settings),
+            "k": 4 if task.k is None else task.k,
+            "n": 2 if task.n is None else task.n,
+            "coherent": task.channel.link.csi != "none",
+        }
+        modem = build_modem(VaeModem, shape, task.seed).to(task.device)
+        assert isinstance(modem, VaeModem)
+        self.modem = start_from(task.start, modem)
+        self.levels = task.levels([_EBN0[str(task.channel.link.channel)]], [])
+        sizes = (settings.samples, settings.validation_samples)
+        self.samples = Samples.draw(task, modem.k, *(size * settings.length for size in sizes))
+        self.epochs, self.patience = settings.epochs, settings.patience
+        self.steps_per_epoch = math.ceil(settings.samples / settings.batch_size)
+        self.steps_left = self.epochs * self.steps_per_epoch
+        averages = settings.averaging and not self.patience
+        self.averaged_steps = min(_AVERAGED_STEPS, self.steps_left // 4) if averages else 0
+        self.average, self.terms = copy.deepcopy(self.modem), 0
+        self.doubted = 1.0  # the share of the last batch
+
+    def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
+        messages = self.samples.training.view(-1, self.settings.length)
+        order = torch.randperm(len(messages), generator=generator, device=generator.device)
+        for places in order.split(self.settings.batch_size):
+            yield messages.index_select(0, places).flatten()
+            self.steps_left -= 1
+            if (
+                self.steps_left < self.averaged_steps
+                and self.steps_left % _STEPS_BETWEEN_TERMS == 0
+            ):
+                self._add_to_average()
+
+    def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
+        modem = self.modem
+        counts = torch.bincount(batch, minlength=2**modem.k).float()
+        mean, log_variance = modem.latent(counts if modem.training else None)
+        sent, divergence = _lookup(mean, batch), counts.new_zeros(())
+        if log_variance is not None:
+            deviation = (log_variance / 2).exp()
+            noise = torch.empty_like(sent).normal_(generator=generator)
+            sent = torch.addcmul(sent, _lookup(deviation, batch), noise)
+            each = (mean.square() + deviation.square() - log_variance - 1).sum(1) / 2
+            divergence = counts @ each / len(batch)
+        sent = sent * (2 * sent.square().mean()).rsqrt()
+        x = torch.view_as_complex(sent.T.unflatten(1, (-1, 2)).contiguous())
+        y, csi, _ = self.transmit(x, self._rows(batch), PlainFades(), generator)
+        inputs = modem.inputs(y, csi)
+        receiver = modem.receiver(inputs if modem.training else None)
+        screen = modem.training and batch.is_cpu and self.doubted < _WORTH_SCREENING
+        tile = modem.tile(batch.device)
+        entropy, doubted = softmax_loss(inputs, batch, receiver, tile, screen=screen)
+        if modem.training:
+            self.doubted = doubted
+        return entropy + self.settings.beta * divergence
+
+    def optimiser(self) -> torch.optim.Optimizer:
+        rate = self.settings.learning_rate
+        return torch.optim.Adam(self.modem.parameters(), rate, eps=1e-7, fused=True)
+
+    def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
+        labels = self.samples.validation
+        bits, rows = to_bits(labels, modem.k), self._rows(labels)
+        trial = bits, rows, self.transmit(modem.encode(bits), rows, PlainFades(), generator)
+        measured = measure(modem.decode, [trial], balanced=False)
+        return replace(measured, loss=float(self.loss(labels, generator)))
+
+    def finish(self) -> Modem:
+        if self.terms:
+            self.modem.load_state_dict(self.average.state_dict())
+        return self.modem
+
+    def message_sets(self) -> dict[str, Tensor]:
+        return vars(self.samples)
+
+    def _add_to_average(self) -> None:
+        self.terms += 1
+        latest = self.modem.state_dict()
+        for name, mean in self.average.state_dict().items():
+            if mean.is_floating_point():
+                mean.lerp_(latest[name], 1 / self.terms)
+
+    def _rows(self, labels: Tensor) -> Tensor:
+        if len(self.levels) == 1:
+            return torch.zeros_like(labels)
+        return torch.arange(len(labels), device=labels.device) % len(self.levels)
+
+
+def _lookup(table: Tensor, labels: Tensor) -> Tensor:
+    """Rows of `table` as columns, `[2n, symbols]`. This way round, the gradient is summed fast."""
+    return table.T.gather(1, labels.expand(table.shape[1], -1))

@@ -1,0 +1,1 @@
+"""From received symbols to LLRs."""

@@ -1,0 +1,1 @@
+"""Binary codes with their decoders."""

@@ -1,0 +1,1 @@
+"""Links: drawing their gains, and applying them."""

@@ -1,0 +1,87 @@
+"""Two ways to draw Rayleigh fades: as nature does, or deep ones more often, with weights."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from shortblock.core.random_streams import complex_normal, uniform
+from shortblock.core.units import from_db
+from shortblock.modulation.power import energy
+
+# Where links fail at a |h|² above this, deep fades are common and weights only add variance.
+SHALLOWEST_DEPTH = 0.25
+_PLAIN_TRIALS = 0.2
+
+
+@dataclass(frozen=True)
+class PlainFades:
+    def draw(
+        self, shape: tuple[int, ...], depth: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        return complex_normal(shape, generator), torch.ones_like(depth)
+
+    def max_weight(self, count: int) -> float:
+        return 1.0
+
+
+@dataclass(frozen=True)
+class ImportanceSampledFades:
+    """Importance sampling over a continuous ladder of variances, log-uniform from 1 to `depth`.
+
+    A fifth of the trials are plain, which bounds every weight by 5 however many gains a trial
+    has. In the others each gain takes the ladder with a chance that makes up to three of them
+    deep. With L = ln(1/depth), the ladder's density of p = |h|² over nature's is
+
+        (1 − exp(−p·(1/depth − 1))) / (p·L).
+    """
+
+    def draw(
+        self, shape: tuple[int, ...], depth: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        trials, count = shape[0], torch.Size(shape[1:]).numel()
+        chance = _ladder_chance(count)
+        helps = depth < SHALLOWEST_DEPTH
+        span = -depth.clamp_max(SHALLOWEST_DEPTH).log()
+        tilted = (uniform((trials,), generator) >= _PLAIN_TRIALS) & helps
+        rung = uniform((count, trials), generator) / chance
+        deviation = torch.exp(-0.5 * span * rung * ((rung < 1) & tilted))
+        gains = complex_normal((count, trials), generator) * deviation
+        power = energy(gains).clamp_min(1e-30)
+        ladder = -torch.expm1(-power * span.expm1()) / (power * span)
+        ratio = (1 - chance + chance * ladder).prod(0)
+        weight = 1 / (_PLAIN_TRIALS + (1 - _PLAIN_TRIALS) * ratio)
+        return gains.T.reshape(shape), torch.where(helps, weight, 1.0)
+
+    def max_weight(self, count: int) -> float:
+        return 1 / (_PLAIN_TRIALS + (1 - _PLAIN_TRIALS) * (1 - _ladder_chance(count)) ** count)
+
+
+def _ladder_chance(count: int) -> float:
+    return 3 / (count + 3)
+
+
+def fade_depth(noise_power: Tensor, rsi_power: Tensor | None) -> Tensor:
+    """About the |h|² at which a link fails. RSI lowers the relay's gain, as more noise would."""
+    return noise_power if rsi_power is None else noise_power * (1 + rsi_power)
+
+
+def rician(scatter: Tensor, factor_db: float | None, generator: torch.Generator) -> Tensor:
+    """CN(0, 1) `scatter` with a line of sight K times as strong, at any phase; unit power."""
+    if factor_db is None:
+        return scatter
+    factor, phase = from_db(factor_db), 2 * math.pi * uniform(scatter.shape, generator)
+    sight = torch.polar(torch.full_like(phase, math.sqrt(factor)), phase)
+    return (sight + scatter) / math.sqrt(1 + factor)
+
+
+def estimate(h: Tensor, error: Tensor | None, generator: torch.Generator) -> Tensor:
+    """The destination's estimate ĥ of `h` `[trials, ...]`, such that h − ĥ is independent of ĥ.
+
+    Drawing ĥ given h, as CN((1−σ_e²)·h, σ_e²·(1−σ_e²)), keeps the weights of the fades valid.
+    """
+    if error is None:
+        return h
+    error = error.reshape(-1, *[1] * (h.ndim - 1))
+    return (1 - error) * h + (error * (1 - error)).sqrt() * complex_normal(h.shape, generator)

@@ -1,0 +1,1 @@
+"""Constellations and codebooks: power, textbook schemes and geometry."""

@@ -1,1 +1,0 @@
-"""Receivers for any codebook."""
