@@ -25,7 +25,7 @@ def relay_power(rule: GainRule, noise: float, rsi: float, profile: list[float]) 
     E|z[t]|² = Σ_j E[α²·|a|^2j·(|h_sr|²·profile[t−j] + N0)]. Under fixed gain this is the
     closed form with E|a|^2j = j!·(α²σ_rr²)^j.
 
-    >>> from shortblock.channels.gain_rules import FixedGain
+    >>> from shortblock.links.gain_rules import FixedGain
     >>> round(relay_power(FixedGain(), 7 / 8000, 1.0, [1.0] * 7), 2)
     2.76
     """
@@ -44,7 +44,7 @@ def relay_power(rule: GainRule, noise: float, rsi: float, profile: list[float]) 
 def mean_sinr_db(rule: GainRule, noise: float, rsi: float) -> float:
     """The mean over the fades of paper A's SINR (its eq. 6), in dB.
 
-    >>> from shortblock.channels.gain_rules import variable_gain
+    >>> from shortblock.links.gain_rules import variable_gain
     >>> round(mean_sinr_db(variable_gain, 7 / 8000, 1.0), 1)
     7.0
     """
