@@ -1,6 +1,6 @@
 """The description of a link, and how its unspecified parts are filled in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from shortblock.core.effects import EFFECTS, format_effects, parse_effects
@@ -34,6 +34,10 @@ class Link:
                 object.__setattr__(self, name, one_of(name.replace("_", " "), value, choices))
         if self.effects is not None:
             object.__setattr__(self, "effects", format_effects(parse_effects(self.effects)))
+
+    def as_data(self) -> dict[str, Any]:
+        """What files and ids hold of it. `Link(**data)` reads that back."""
+        return asdict(self)
 
     @property
     def effect_values(self) -> dict[str, float]:

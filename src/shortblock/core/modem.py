@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import asdict
 from itertools import chain
 from os import PathLike
 from typing import Any, ClassVar
@@ -38,6 +37,8 @@ class Modem(nn.Module):
     codeword has one more axis, of this length."""
     coherent: bool = True
     """Whether the paper would pair this modem with CSI. It only picks the default link."""
+    gpu_pays: bool = True
+    """False where the decoder runs on the CPU, so that `auto` keeps the whole run there."""
 
     def __init__(self, k: int, n: int) -> None:
         super().__init__()
@@ -118,7 +119,7 @@ class Modem(nn.Module):
             "design": self.design,
             "class": type(self).__name__,
             "settings": self.settings(),
-            "link": self.link and asdict(self.link),
+            "link": self.link and self.link.as_data(),
             "recipe": self.recipe,
             "history": self.history,
         }
