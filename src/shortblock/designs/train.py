@@ -168,7 +168,7 @@ def train(
 def _identity(design: Design[Any], recipe: dict[str, Any], link: Link) -> str:
     """What a checkpoint must share with the run that resumes it."""
     modem, channel = design.modem, design.task.channel
-    run = [recipe, asdict(link), channel.name, type(modem).__name__, modem.k, modem.n]
+    run = [recipe, link.as_data(), channel.name, type(modem).__name__, modem.k, modem.n]
     return content_hash(run, {})
 
 
