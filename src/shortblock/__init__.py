@@ -1,15 +1,9 @@
 """Learn, measure and export short-block coded modulation for wireless links."""
 
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-
-# torch's threads wait for one another by spinning, by default 300,000 times. If another program
-# has one of the cores, that makes a run fifty times slower. The count is read as torch loads.
-if "OMP_WAIT_POLICY" not in os.environ:
-    os.environ.setdefault("GOMP_SPINCOUNT", "1500")
 
 # Names resolve on first use, so that `shortblock --help` does not wait for torch.
 _HOMES = {

@@ -12,11 +12,11 @@ import numpy as np
 import pytest
 
 import shortblock as sb
+from shortblock.compute.cores import allotted_cores
 from shortblock.core.errors import RunError
 from shortblock.simulation.store import read_results
 from shortblock.studies import jobs
 from shortblock.studies.catalogue import builtin_titles
-from shortblock.studies.cores import allotted_cores
 from shortblock.studies.folder import Folder
 from shortblock.studies.rehearsal import Estimate
 from shortblock.studies.runner import checked_study, study

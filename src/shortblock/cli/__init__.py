@@ -1,5 +1,6 @@
 """The `shortblock` command: flags and terminal output. Each command imports its work late."""
 
+import io
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -17,6 +18,7 @@ from shortblock.cli.plot import plot
 from shortblock.cli.simulate import simulate
 from shortblock.cli.study import study
 from shortblock.cli.train import train
+from shortblock.compute.host import keep_freed_memory, tune_threads
 from shortblock.core.errors import InputError, RunError
 
 app = typer.Typer(
@@ -59,6 +61,12 @@ def run(arguments: list[str] | None = None) -> int:
 def main() -> NoReturn:
     # A scheduler's SIGTERM ends a run as Ctrl-C does, keeping what is measured.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    tune_threads()
+    keep_freed_memory()
+    for stream in (sys.stdout, sys.stderr):
+        # Piped output on Windows is cp1252, which has no Greek letters.
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     sys.exit(run())
 
 

@@ -6,7 +6,7 @@ import typer
 
 from shortblock.cli import options, outer_options
 from shortblock.cli.options import option
-from shortblock.cli.progress import progress
+from shortblock.core.progress import progress
 
 
 def simulate(

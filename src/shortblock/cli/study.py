@@ -1,4 +1,3 @@
-import os
 import shlex
 import sys
 from pathlib import Path
@@ -8,10 +7,9 @@ import typer
 
 from shortblock.cli import options
 from shortblock.cli.options import option
-from shortblock.cli.progress import progress
 from shortblock.core.errors import InputError
+from shortblock.core.progress import progress
 from shortblock.studies.catalogue import builtin_titles, study_path
-from shortblock.studies.cores import allotted_cores
 
 
 def study(
@@ -67,9 +65,6 @@ def study(
     sources = [name for one in studies for name in (builtin_titles() if one == "all" else [one])]
     for source in sources:
         study_path(source)
-    if (cores := allotted_cores()) < (os.cpu_count() or 1):
-        # torch and NumPy read this as they load. Left alone, they count the whole machine.
-        os.environ.setdefault("OMP_NUM_THREADS", str(cores))
 
     from shortblock.studies import runner
 

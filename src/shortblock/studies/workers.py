@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, Protocol
 
+from shortblock.compute.cores import allotted_cores
 from shortblock.core.errors import InputError, RunError, import_extra, whole_number
 from shortblock.studies.calls import Call
-from shortblock.studies.cores import allotted_cores
 
 Done = Callable[[Callable[[], Any]], object]
 """Is given a function that returns the job's result, or raises its error."""

@@ -1,0 +1,234 @@
+"""Where jobs run. Workers on this machine start as processes only once there is work for them."""
+
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import tempfile
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from concurrent.futures import ProcessPoolExecutor as ForkingExecutor
+from contextlib import suppress
+from functools import lru_cache, partial
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any, Self, TypeAlias, TypeVar
+
+import torch
+
+from shortblock.compute.cores import allotted_cores
+from shortblock.compute.host import keep_freed_memory
+from shortblock.core.errors import RunError
+from shortblock.io.user_code import pickled
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+Done: TypeAlias = Callable[[Callable[[], Any]], object]
+"""Is given a function that returns the job's result, or raises its error."""
+
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_SECONDS_TO_STOP = 10.0
+
+
+class Workers(ABC):
+    """Runs jobs, each a function of a `subject` that many jobs share and that travels once."""
+
+    data_files: Mapping[Path, bytes] = {}
+    """What a user's code opens beside itself, for workers that have another disk."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """How many jobs can run at once, now."""
+
+    @abstractmethod
+    def submit(self, done: Done, job: Callable[..., Any], subject: object, *arguments: Any) -> None:
+        """Queue `job(subject, *arguments)`."""
+
+    @abstractmethod
+    def wait(self) -> bool:
+        """Finish a job, and call its `done` in this thread. False if no job is left."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def drain(self) -> None:
+        while self.wait():
+            pass
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def usable_cores() -> int:
+    """torch's thread count, within what a scheduler allots. A daemon may start no process."""
+    if multiprocessing.current_process().daemon:
+        return 1
+    return min(torch.get_num_threads(), allotted_cores())
+
+
+class LocalWorkers(Workers):
+    """This process at first, and then `most` one-thread processes if the work lasts.
+
+    Two processes run 1.9 times as fast as one, where two threads, which share the interpreter
+    lock, run 1.4 times.
+    """
+
+    def __init__(self, most: int | None = None) -> None:
+        self.most = most or usable_cores()
+        self.queue: deque[tuple[Done, Callable[..., Any], object, tuple[Any, ...]]] = deque()
+        self.running: dict[Future[Any], Done] = {}
+        self.pool: Executor | None = None
+        self.processes: set[BaseProcess] = set()
+        self.files: dict[int, tuple[object, Path | None]] = {}
+        self.seconds = 0.0
+
+    @property
+    def count(self) -> int:
+        return 1 if self.pool is None else self.most
+
+    def expect(self, seconds: float) -> None:
+        """Start the processes if `seconds` of work on one core would repay that."""
+        if self.pool is None and self.most > 1 and seconds > (0.2 if _forks() else 4.0):
+            self.folder = tempfile.TemporaryDirectory(prefix="shortblock-")
+            self.others = set(multiprocessing.active_children())
+            self.pool = _executor(self.most)
+
+    def submit(self, done: Done, job: Callable[..., Any], subject: object, *arguments: Any) -> None:
+        self.queue.append((done, job, subject, arguments))
+
+    def wait(self) -> bool:
+        while self.queue:
+            done, job, subject, arguments = self.queue.popleft()
+            if self.pool is None or (file := self._file_of(subject)) is None:
+                started = time.perf_counter()
+                done(partial(job, subject, *arguments))
+                self.seconds += time.perf_counter() - started
+                self.expect(self.seconds)
+                return True
+            self.running[self.pool.submit(_run, job, file, *arguments)] = done
+            self.processes = set(multiprocessing.active_children()) - self.others
+        if not self.running:
+            return False
+        finished = wait(self.running, return_when=FIRST_COMPLETED).done
+        for future in [one for one in self.running if one in finished]:
+            if isinstance(future.exception(), BrokenExecutor):
+                raise OSError("a worker process died: if it lacked memory, lower --workers")
+            self.running.pop(future)(future.result)
+        return True
+
+    def close(self) -> None:
+        if self.pool is None:
+            return
+        if self.running:
+            for process in self.processes:
+                process.terminate()
+            for process in self.processes:
+                process.join(_SECONDS_TO_STOP)
+                process.terminate()
+        self.pool.shutdown()
+        self.folder.cleanup()
+
+    def _file_of(self, subject: object) -> Path | None:
+        """Where the processes find `subject`; None if it must stay in this one."""
+        if id(subject) not in self.files:
+            file = None
+            if getattr(subject, "travels", True):
+                # A user's modem may hold a lock, a socket or an open file.
+                with suppress(pickle.PicklingError, TypeError, ValueError, RuntimeError):
+                    data = pickled(subject)
+                    (file := Path(self.folder.name, str(len(self.files)))).write_bytes(data)
+            self.files[id(subject)] = subject, file
+        return self.files[id(subject)][1]
+
+
+def process_map(
+    function: Callable[[Item], Outcome], items: Iterable[Item], *, seconds: float = 1.0
+) -> list[Outcome]:
+    """`function` on each item, on every core. `seconds` is about what they take on one.
+
+    >>> process_map(abs, [-1, 2], seconds=0)
+    [1, 2]
+    """
+    items, outcomes = list(items), dict[int, Outcome]()
+
+    def keep(index: int, outcome: Callable[[], Outcome]) -> None:
+        outcomes[index] = outcome()
+
+    with LocalWorkers(min(usable_cores(), len(items))) as workers:
+        workers.expect(seconds)
+        for index, item in enumerate(items):
+            workers.submit(partial(keep, index), _called, partial(function, item))
+        workers.drain()
+    return [outcomes[index] for index in range(len(items))]
+
+
+def _called(function: Callable[[], Outcome]) -> Outcome:
+    return function()
+
+
+def _forks() -> bool:
+    """A fork starts in milliseconds, with torch loaded. CUDA's threads do not survive one."""
+    return sys.platform == "linux" and not torch.cuda.is_available()
+
+
+def _executor(count: int) -> Executor:
+    if _forks():
+        return ForkingExecutor(count, multiprocessing.get_context("fork"), _start, (os.getpid(),))
+    # Unlike multiprocessing's own spawn, loky does not run the caller's script again.
+    from loky import ProcessPoolExecutor
+
+    pool: Executor = ProcessPoolExecutor(
+        count, initializer=_start, initargs=(os.getpid(),), env=ONE_THREAD
+    )
+    return pool
+
+
+def _start(parent: int) -> None:
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    # Ctrl-C reaches every process of a terminal. The run that owns the workers ends them.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    def end_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(1)
+        os._exit(1)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+
+
+def _run(job: Callable[..., Outcome], file: Path, *arguments: Any) -> Outcome:
+    try:
+        # As an interrupt, the signal lets a training write its checkpoint.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        return job(_subject(file), *arguments)
+    except KeyboardInterrupt:
+        os._exit(130)
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+@lru_cache(maxsize=16)
+def _subject(file: Path) -> object:
+    return unpickled(file.read_bytes())
+
+
+def unpickled(data: bytes) -> object:
+    """What the run that owns this worker sent it."""
+    try:
+        return pickle.loads(data)
+    except (ImportError, AttributeError) as error:
+        raise RunError(
+            f"a worker cannot rebuild its job ({error}): name your class as FILE.py:CLASS, or "
+            "install its module there"
+        ) from error
