@@ -7,7 +7,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +76,7 @@ def write_graphs(
         }
     with replacing(encoder) as first, replacing(receiver) as second:
         for draft, graph in zip((first, second), graphs.values(), strict=True):
-            for key, value in (about | asdict(link)).items():
+            for key, value in (about | link.as_data()).items():
                 if value is not None:
                     graph.metadata_props.add(key=key, value=str(value))
             draft.write_bytes(graph.SerializeToString())

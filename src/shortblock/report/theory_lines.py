@@ -10,6 +10,7 @@ import numpy as np
 from shortblock.core.errors import InputError, one_of
 from shortblock.core.units import to_db
 from shortblock.links.gain_rules import GAIN_RULES
+from shortblock.links.relay_power import mean_sinr_db
 from shortblock.modems.loading import load
 from shortblock.report.theory_choice import (
     REFERENCES,
@@ -21,7 +22,6 @@ from shortblock.report.theory_choice import (
 )
 from shortblock.simulation.naming import describe, differing, modem_name
 from shortblock.simulation.results import Result
-from shortblock.theory.relay import mean_sinr_db
 from shortblock.theory.tails import Array
 
 _POINTS = 33

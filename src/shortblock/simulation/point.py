@@ -21,12 +21,12 @@ from shortblock.io.model_file import content_hash
 from shortblock.links.fades import SHALLOWEST_DEPTH, ImportanceSampledFades, PlainFades, fade_depth
 from shortblock.links.gain_rules import gain_rule
 from shortblock.links.relay import Relay
+from shortblock.links.relay_power import mean_sinr_db, relay_power
 from shortblock.links.transmission import Level, conditions_at, send
 from shortblock.modems.checks import evaluating, probe
 from shortblock.modems.outer import OuterCoded, inner_of
 from shortblock.simulation.counts import Sums
 from shortblock.simulation.results import Setting
-from shortblock.theory.relay import mean_sinr_db, relay_power
 
 # Raise this when a change to a channel, a receiver or the sampling would change any count.
 ALGORITHM = 1
@@ -58,7 +58,13 @@ class Curve:
         for kind in self.foreign_classes:
             with suppress(OSError, TypeError):  # a class typed at a prompt has no source
                 sources.append(inspect.getsource(kind))
-        facts = [parts, sources, self.modem.receiver_name, asdict(self.channel.link), self.decision]
+        facts = [
+            parts,
+            sources,
+            self.modem.receiver_name,
+            self.channel.link.as_data(),
+            self.decision,
+        ]
         return content_hash(facts, self.modem.state_dict())
 
     @cached_property

@@ -13,7 +13,7 @@ import scipy  # its stats and optimize take half a second to load, so wait until
 from numpy.typing import ArrayLike
 from scipy import special
 
-from shortblock.theory.relay import exponential_nodes
+from shortblock.links.relay_power import exponential_nodes
 from shortblock.theory.tails import Array, nodes_between
 
 

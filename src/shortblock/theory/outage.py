@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from shortblock.links.gain_rules import GAIN_RULES
-from shortblock.theory.relay import exponential_nodes, gain_power
+from shortblock.links.relay_power import exponential_nodes, gain_power
 from shortblock.theory.tails import Array
 
 _CELLS = 1024
