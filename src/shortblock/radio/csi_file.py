@@ -10,7 +10,6 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import BinaryIO, cast
@@ -43,7 +42,7 @@ def mark_of(start: Tensor) -> int:
 @contextmanager
 def new_csi_file(place: Place, link: Link) -> Iterator[Callable[[Tensor, CSI], None]]:
     """Yield a function that takes received blocks `[blocks, n]` and appends their CSI."""
-    about: dict[str, object] = {"link": asdict(link)}
+    about: dict[str, object] = {"link": link.as_data()}
     with TemporaryFile(dir=Path(place).parent) as spool:
         rows = NpyWriter(cast(BinaryIO, spool))
 
