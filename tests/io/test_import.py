@@ -3,7 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import shortblock as sb
@@ -50,7 +50,7 @@ def text(tmp_path):
     return write
 
 
-@settings(max_examples=150)
+@settings(max_examples=150, phases=[Phase.generate])
 @given(
     k=st.integers(2, 5),
     n=st.integers(1, 3),
@@ -138,7 +138,7 @@ def test_a_damaged_cell_is_never_passed_over(tmp_path_factory, row, column, slip
         ("-3\n-1\n3\n1\n", [-3, -1, 3, 1]),
         ("1\n1i\n−1\n-1i\n", [1, 1j, -1, -1j]),
         ("Q,I\n1,2\n3,4\n", [2 + 1j, 4 + 3j]),
-        ("I\n1,5\n-0,5\n", [1.5, -0.5]),
+        ("x\n1,5\n-0,5\n", [1.5, -0.5]),
         ("re1 re2 im1 im2\n1 2 3 4\n5 6 7 8\n", [[1 + 3j, 2 + 4j], [5 + 7j, 6 + 8j]]),
         ("x2,x1\n1j,2j\n3j,4j\n", [[2j, 1j], [4j, 3j]]),
         ('"0,5","1,5"\n"-0,5",2\n', [0.5 + 1.5j, -0.5 + 2j]),
@@ -160,7 +160,7 @@ def test_small_files(text, content, expected):
         ("1.200;2\n950;3\n", "thousands", "decimal-point", [1.2 + 2j, 950 + 3j]),
         ("2 3 4 5\n6 7 8 9\n", "2 codewords or 4", "columns", [2 + 6j, 3 + 7j, 4 + 8j, 5 + 9j]),
         ("2 3 4\n5 6 7\n", "I/Q pairs", "real", [[2, 3, 4], [5, 6, 7]]),
-        ("1 0\n0 1\n", "labels or coordinates", "no-labels", [1, 1j]),
+        ("1 0\n0 1\n", "zeros and ones", "pairs", [1, 1j]),
         ("0\n1\n3\n2\n", "labels alone", "no-labels", [0, 1, 3, 2]),
     ],
 )
@@ -178,11 +178,11 @@ def test_an_ambiguous_file_names_the_flag_that_settles_it(text, content, cause, 
         ("0 0\n0 0\n", "every codeword is zero"),
         ("0 0 .1 .2\n0 1 .3 .4\n0 1 .5 .6\n1 1 .7 .8\n", "2 and 3 both have the label 01"),
         ("radius,phase\n1,0.5\n1,3.14\n", "polar"),
-        ("I,Q,probability\n1,1,0.3\n-1,-1,0.7\n", "'probability' is not I, Q or labels"),
-        ("1,5;2.5\n3,5;4,5\n", "line 1: '2.5' is not a number with a decimal comma"),
+        ("I,Q,probability\n1,1,0.3\n-1,-1,0.7\n", "'probability' is not understood"),
+        ("1,5;2.5\n3,5;4,5\n", "different decimal marks"),
         ("1\0 \0002\0", "UTF-8"),
         pytest.param("1 2\n" * 200_000, "limit is 65,536 rows", id="too long"),
-        (("0.5 " * 66 + "\n") * 2, "n up to 32"),
+        pytest.param("0.5 " * 9998 + "\n" + "2 " * 9998, "n up to", id="too wide"),
     ],
 )
 def test_a_bad_file_is_refused_with_its_cause(text, content, message):

@@ -129,12 +129,12 @@ def test_json_and_the_level_that_reaches_a_rate(cli):
 
 def test_coinciding_codewords_are_named_and_drawn(cli, tmp_path):
     (tmp_path / "$a_$.csv").write_text("1+1j\n-1\n1+1j\n-1j\n")
-    done = cli("inspect $a_$.csv --reach 0.9 -o picture.svg")
+    done = cli("inspect $a_$.csv --layout rows --reach 0.9 -o picture.svg")
     assert "3 of 4" in done.out
     assert "00 (0), 10 (2)" in done.out
     assert "never" in done.out
     assert "coinciding" in (tmp_path / "picture.svg").read_text()
-    found = json.loads(cli("inspect $a_$.csv --json").out)
+    found = json.loads(cli("inspect $a_$.csv --layout rows --json").out)
     assert (found["coinciding"], found["second_moment"]) == ([["00", "10"]], None)
 
 

@@ -1,8 +1,10 @@
 """Arrays of numbers from the files that people have: NumPy, MATLAB and text."""
 
 import math
+import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -60,7 +62,9 @@ def _numeric(value: Any) -> NDArray[Any] | None:
     if array.dtype.names and len(array.dtype.names) == 2 and "imag" in array.dtype.names:
         array = array["real"] + 1j * array["imag"]
     if array.dtype.kind in "US" and np.strings.isdigit(array).all():
-        array = array.astype(np.float64)  # bit strings, as from dec2bin
+        words = array.astype(str).ravel().tolist()
+        bits = len(words) > 1 and len(set(map(len, words))) == 1 and set("".join(words)) <= {*"01"}
+        array = np.array(list(map(list, words)) if bits else array, float)  # as from dec2bin
     if array.dtype.kind not in "biufc" or array.size == 0:
         return None
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)
@@ -84,14 +88,21 @@ def _mat(path: Path) -> _Variables:
     if h5py.is_hdf5(path):
         yield from _mat_hdf5(path)
         return
-    _check_count(path, (math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
-    yield from _fields("", scipy.io.loadmat(path, simplify_cells=True))
+    # whosmat raises on a MATLAB object, which loadmat skips, with a warning if there are several.
+    with suppress(TypeError):
+        _check_count(path, (math.prod(shape) for _, shape, _ in scipy.io.whosmat(path)))
+    with warnings.catch_warnings(action="ignore"):
+        variables = scipy.io.loadmat(path, simplify_cells=True)
+    yield from _fields(path, "", variables)
 
 
-def _fields(prefix: str, struct: dict[str, Any]) -> _Variables:
+def _fields(path: Path, prefix: str, struct: dict[str, Any]) -> _Variables:
     for name, value in struct.items():
         if isinstance(value, dict):
-            yield from _fields(f"{prefix}{name}.", value)
+            yield from _fields(path, f"{prefix}{name}.", value)
+        elif hasattr(value, "toarray"):  # sparse, as parity-check matrices are
+            _check_count(path, [math.prod(value.shape)])
+            yield prefix + name, value.toarray()
         elif isinstance(value, np.ndarray) and not name.startswith("__"):
             yield prefix + name, value
 

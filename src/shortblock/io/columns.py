@@ -1,138 +1,92 @@
-"""Which columns of a table are labels, and how the others make complex symbols."""
+"""How the columns of a table make complex numbers: by their names, or else by their places."""
 
-import re
-from dataclasses import dataclass
+from collections import Counter
 
 import numpy as np
 
 from shortblock.core.errors import InputError
-from shortblock.core.labels import bits_of_table
-from shortblock.io.labelling import Array, leading_labels, resembles_labels, trailing_labels
-from shortblock.io.layout import Layout
+from shortblock.io.names import numbers_in, role_of, stem_of, words_of
+from shortblock.io.text_table import Array, Table
 
-_ROLES = {
-    "I": r"i|re|real|inphase|in phase",
-    "Q": r"q|im|imag|imaginary|quad|quadrature",
-    "polar": r"mag|magnitude|amp|amplitude|abs|radius|phase|angle|arg",
-    "label": r"labels?|l|lbin|bits?|b|binary",
-}
-_PARTS = {"pairs": "I/Q pairs", "halves": "all I then all Q", "real": "real values"}
-
-
-@dataclass(frozen=True, eq=False)
-class Columns:
-    symbols: Array
-    """Complex `[rows, n]`."""
-    form: str
-    """How they were written, in words."""
-    labels: dict[str, Array]
-    """Each group of label columns, by its name in messages."""
+_I_AND_Q = (
+    ({"re", "real"}, {"im", "imag", "imaginary"}),
+    ({"i", "inphase"}, {"q", "quad", "quadrature"}),
+    ({"r"}, {"i"}),
+    ({"i"}, {"j"}),
+    ({"x"}, {"y"}),
+)
+_FORMS = {"pairs": "I/Q pairs", "halves": "all I then all Q", "real": "real values"}
 
 
-def role_of(name: str) -> str | None:
-    """What the name of a column or variable says that it holds.
+def by_name(table: Table, *, by_place: bool = False) -> tuple[Table, Table]:
+    """The columns that hold the data, in order and with I joined to Q, and the other columns.
 
-    >>> [role_of(name) for name in ("Re(x1)", "q_0", "In-phase", "Phase", "bit3", "x")]
-    ['I', 'Q', 'I', 'polar', 'label', None]
+    With `by_place`, the data are all columns not named as labels or an index, as they stand.
     """
-    words = " ".join(re.findall(r"[a-z]+", name.lower()))
-    return next((role for role, word in _ROLES.items() if re.search(rf"\b({word})\b", words)), None)
-
-
-def split_columns(values: Array, names: tuple[str, ...], layout: Layout) -> Columns:
-    """Interpret `values` `[2**k, columns]`, by the header's `names` where they tell."""
+    values, names = table.values, table.names
     roles = [role_of(name) for name in names]
-    if layout.parts is None and roles.count("I") == roles.count("Q") > 0:
-        return _by_name(values, names, layout)
-    if layout.parts is None and "polar" in roles and values.shape[1] > 1:
-        raise InputError(
-            f"the column {names[roles.index('polar')]!r} is polar: convert it to I and Q"
-        )
-    stems = {re.sub(r"\d+$", "", name) for index, name in enumerate(names) if not roles[index]}
-    if len(stems) == 1 and not any(set(roles) - {"label"}):  # x1, x2 … in any order
-        order = sorted(range(len(names)), key=lambda i: [] if roles[i] else _numbers_in(names[i]))
-        values, names = values[:, order], tuple(names[index] for index in order)
-        roles = [role_of(name) for name in names]
-    named = [index for index, role in enumerate(roles) if role == "label"]
-    groups: dict[str, Array] = {}
-    if 0 < len(named) < len(names) and layout.label_side is None:
-        groups, values = _named_labels(values, names, named), np.delete(values, named, 1)
-    first, last = _edge_labels(values, layout)
-    start, stop = sum(group.shape[1] for group in first), sum(group.shape[1] for group in last)
-    for side, found in (("leading", first), ("trailing", last)):
-        for index, group in enumerate(found):
-            kind = "column" if group.shape[1] == 1 else "bit columns"
-            groups[f"the {'next ' * index}{side} {kind}"] = group
-    return Columns(*_symbols(values[:, start : values.shape[1] - stop], layout.parts), groups)
+    if by_place:
+        data = [j for j, name in enumerate(names) if name and roles[j] not in ("label", "index")]
+    elif pairs := _named_pairs(names):
+        real, imaginary = map(list, zip(*pairs, strict=True))
+        if values[:, real + imaginary].imag.any():
+            raise InputError("the columns named I and Q hold complex values: remove the header")
+        joined = values.real[:, real] + 1j * values.real[:, imaginary]
+        return Table(joined, tuple(names[j] for j in real)), _rest(table, real + imaginary)
+    else:
+        able = [j for j, name in enumerate(names) if name and roles[j] in (None, "value")]
+        able = able or [j for j, name in enumerate(names) if stem_of(name) == "amplitude"]
+        # Complex columns can only be data. Real ones must be of one family, such as x1, x2 …
+        data = np.flatnonzero(values.imag.any(0)).tolist()
+        stems = [stem_of(names[j]) for j in data or reversed(able)]
+        family = stems if data else [stem for stem, _ in Counter(stems).most_common(1)]
+        data += [j for j in able if stem_of(names[j]) in family or (data and roles[j])]
+        data = sorted(set(data), key=lambda j: (numbers_in(names[j]), j))
+    return Table(values[:, data], tuple(names[j] for j in data)), _rest(table, data)
 
 
-def _numbers_in(name: str) -> list[int]:
-    return [int(digits) for digits in re.findall(r"\d+", name)]
+def _rest(table: Table, taken: list[int]) -> Table:
+    names = tuple(name for j, name in enumerate(table.names) if j not in taken)
+    return Table(np.delete(table.values, taken, 1).real, names)
 
 
-def _by_name(values: Array, names: tuple[str, ...], layout: Layout) -> Columns:
-    def having(role: str) -> list[int]:
-        chosen = [index for index, name in enumerate(names) if role_of(name) == role]
-        return sorted(chosen, key=lambda index: _numbers_in(names[index]))
-
-    real, imaginary = having("I"), having("Q")
-    others = [index for index in range(len(names)) if index not in real + imaginary]
-    if values.imag.any():
-        raise InputError("the columns named I and Q hold complex values: remove the header")
-    groups = {} if layout.label_side == "no-labels" else _named_labels(values, names, others)
-    return Columns(values[:, real] + 1j * values[:, imaginary], "named I and Q columns", groups)
-
-
-def _named_labels(values: Array, names: tuple[str, ...], chosen: list[int]) -> dict[str, Array]:
-    k = bits_of_table(len(values))
-    bits = [index for index in chosen if np.isin(values[:, index], (0, 1)).all()]
-    groups = {}
-    if len(bits) == k > 1:
-        numbers = [_numbers_in(names[index]) for index in bits]
-        # b2, b1, b0 are named for their weights. Any other numbers give the bits' order.
-        if all(numbers) and numbers != [[weight] for weight in reversed(range(k))]:
-            bits.sort(key=lambda index: _numbers_in(names[index]))
-        groups[f"the columns {names[bits[0]]!r} to {names[bits[-1]]!r}"] = values[:, bits]
-        chosen = [index for index in chosen if index not in bits]
-    for index in chosen:
-        if role_of(names[index]) != "label" and not resembles_labels(values[:, [index]]):
-            raise InputError(
-                f"the column {names[index]!r} is not I, Q or labels: remove it, or pass "
-                "--layout no-labels to read only I and Q"
-            )
-        groups[f"the column {names[index]!r}"] = values[:, [index]]
-    return groups
+def _named_pairs(names: tuple[str, ...]) -> list[tuple[int, int]]:
+    """The places of each I and of its Q, which has the same name but for that word."""
+    words = {j: words_of(name) for j, name in enumerate(names) if role_of(name) != "decibels"}
+    alone, pairs = [j for j in words if role_of(names[j]) in ("I", "Q")], []
+    for parts in _I_AND_Q:
+        real, imaginary = ([j for j in words if part & {*words[j]}] for part in parts)
+        if real and imaginary:
+            key = {
+                j: [word for word in words[j] if word not in {*parts[0], *parts[1]}] for j in words
+            }
+            alone = []
+            for j in sorted(real, key=lambda j: numbers_in(names[j])):
+                if partners := [
+                    other for other in imaginary if other != j and key[other] == key[j]
+                ]:
+                    pairs.append((j, partners[0]))
+                    imaginary.remove(partners[0])
+                else:
+                    alone.append(j)
+            alone += imaginary
+            break
+    if alone:
+        name = names[min(alone)]
+        missing = "I" if role_of(name) == "Q" or "y" in words_of(name) else "Q"
+        number = "".join(map(str, numbers_in(name)))
+        raise InputError(f"the column {name!r} has no {missing}{number} to go with it: add that")
+    return pairs
 
 
-def _edge_labels(values: Array, layout: Layout) -> tuple[list[Array], list[Array]]:
-    """The label columns at the start and at the end of a table that does not name them."""
-    if layout.label_side == "no-labels":
-        return [], []
-    if len(values) > 2 and layout.label_side is None and resembles_labels(values):
-        raise InputError(
-            "it looks like labels alone: give the codewords' file and pass this one as --labels, "
-            "or pass --layout no-labels if these are coordinates"
-        )
-    first = [] if layout.label_side == "labels-last" else leading_labels(values)
-    rest = values[:, sum(group.shape[1] for group in first) :]
-    last = [] if layout.label_side == "labels-first" else trailing_labels(rest)
-    rest = rest[:, : rest.shape[1] - sum(group.shape[1] for group in last)]
-    if layout.label_side is not None:
-        if not first + last:
-            raise InputError(f"no columns of labels are where {layout.label_side} says: drop it")
-        # With two rows, any coordinate that is 0 in one and 1 in the other looks like a label.
-        return (first[:1], last[:1]) if len(values) == 2 else (first, last)
-    if first + last and (len(values) == 2 or np.isin(rest, (0, 1)).all()):
-        lone = len(first + last) == 1 and values.shape[1] % 2 and not values.imag.any()
-        if not (lone and len(values) == 2):
-            raise InputError(
-                "the zeros and ones at its edge may be labels or coordinates: pass --layout "
-                "labels-first, labels-last or no-labels"
-            )
-    return first, last
+def not_understood(name: str, fix: str) -> InputError:
+    if role_of(name) in ("polar", "decibels"):
+        return InputError(f"the column {name!r} is polar or in decibels: convert it to I and Q")
+    return InputError(f"the column {name!r} is not understood: {fix}")
 
 
-def _symbols(values: Array, parts: str | None) -> tuple[Array, str]:
+def symbols_of(values: Array, parts: str | None) -> tuple[Array, str]:
+    """Complex `[rows, n]`, and how they were written. Real columns make pairs by default."""
     if np.iscomplexobj(values):
         if parts is not None:
             raise InputError(f"its values are complex already: drop --layout {parts}")
@@ -140,13 +94,13 @@ def _symbols(values: Array, parts: str | None) -> tuple[Array, str]:
     width = values.shape[1]
     parts = parts or ("real" if width == 1 else "pairs")
     if parts == "real":
-        return values.astype(np.complex128), _PARTS[parts]
+        return values.astype(np.complex128), _FORMS[parts]
     if width % 2:
         raise InputError(
             f"{width} real numbers a codeword do not make I/Q pairs: remove the extra column, or "
-            "pass --layout real if each is a symbol"
+            "pass --layout real if each is a symbol, or n=N if they are one flat list"
         )
     real, imaginary = (
         (values[:, ::2], values[:, 1::2]) if parts == "pairs" else np.hsplit(values, 2)
     )
-    return real + 1j * imaginary, _PARTS[parts]
+    return real + 1j * imaginary, _FORMS[parts]

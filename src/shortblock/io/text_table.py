@@ -1,92 +1,48 @@
-"""A table of real or complex numbers, from text as people type it and programs save it."""
+"""A table of real or complex numbers, from text as people type it and programs save it.
+
+The table runs from the first line of numbers to the last. In it, a column holds either numbers or
+words, and any other cell is an error.
+"""
 
 import csv
-import io
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shortblock.core.errors import InputError
+from shortblock.io.names import numbers_in, role_of
+from shortblock.io.readings import about
 from shortblock.io.sizes import TEXT_BYTES, TEXT_NUMBERS, check_bytes, check_numbers
 
-_UNSIGNED = r"[\d.][\d.,]*(?:[eE][+-]?\d+)?"
-_REAL = r"[+-]?[\d.]+(?:[eE][+-]?\d+)?"
-_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)|%|//")  # but #N/A is a spreadsheet's failed cell
-_BRACKETED_PAIR = re.compile(rf"\( *({_REAL}) *, *({_REAL}) *\)")
-_SPACED_IMAGINARY = re.compile(rf"(?<=[\d.]) *([+-]) *(?={_UNSIGNED}\*?[ijIJ])")
-_ACCOUNTED = re.compile(rf"\({_UNSIGNED}\)")  # a spreadsheet may mean minus by these brackets
-_NOTE = re.compile(r"[,;\t] *(?!(?:nan|inf|infinity|n/?a|[ij])\b)[^\W\d].*", re.IGNORECASE)
-_PLAIN = str.maketrans({"−": "-", "–": "-", "\xa0": " ", "|": ";"} | dict.fromkeys("[]{}'", " "))
-_BARE = re.compile(r"(?:[\d.,;\t +-]++|(?<=[\d.])[eE])*+")
-_SOME_NUMBER = re.compile(r"\d|nan|inf", re.IGNORECASE)
-_NUMBER_FIRST = re.compile(r"[\s,;(]*[+-]?\.?\d")
+Array = NDArray[Any]
+
+_UNSIGNED = r"[\d.]+(?:,\d+)??(?:[eE][+-]?\d+)?"
+_MISSING = r"nan|inf|infinity|n/?a|null|none"
+_WORDS = re.compile(rf"(?!({_MISSING})$)[^\W\d].*|\d+([-:/])\d+\2\d.*|", re.I)  # or a date or time
+_PRINTED = re.compile(r"^(.*= *)? *([\w.]+\()?((?:[\[{]\s*)+)(?=[-+.(\d])([^\0]*[\]}])(.*)", re.M)
 _IN_NUMBER = bytes(chr(byte) in "0123456789.eE+-" for byte in range(256))
 _AS_ARRAY = "save it as .npy, .npz or .mat"
-_MARKS = {".": "point", ",": "comma"}
-_SAMPLE = 4096  # lines that decide what a comma means
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    values: NDArray[Any]
+    values: Array
     """Numbers of any shape; `[rows, columns]` from text."""
-    columns: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()
     """The header's name for each column, if there is a header."""
 
-
-class _Line(NamedTuple):
-    number: int
-    text: str
-    comment: str
-    noted: bool
-    """Whether a last column of words was cut from the text."""
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.names
 
 
 def read_text_table(path: Path, *, decimal: str | None = None, max_rows: int) -> Table:
-    """The numbers in `path`, less titles, comments and empty rows.
-
-    `decimal` is the decimal mark, "." or ","; by default, the one that fits the file.
-    """
-    lines = [_clean(number, line) for number, line in _filled_lines(path, max_rows)]
-    guessed, decimal = decimal is None, decimal or _decimal_mark(path, lines)
-    rows = [_numbers(line.text, decimal) for line in lines]
-    found = [index for index, row in enumerate(rows) if row]
-    if not found:
-        for line in lines:
-            if _looks_numeric(line.text):
-                raise _bad_cell(path, line, decimal)
-        advice = "remove the column of words that starts each row" if len(lines) > 2 else "add them"
-        raise InputError(f"{path} has no rows of numbers: {advice}")
-
-    width = Counter(len(rows[index]) for index in found).most_common(1)[0][0]
-    if rows[found[0]] == list(range(width - 1)) and lines[found[0]].text[0] in ",;\t":
-        rows[found.pop(0)] = []  # the header of a DataFrame with an index and no column names
-    first, last = found[0], found[-1]
-    titles = {line.text for line in lines[:first]}
-    for index, (line, row) in enumerate(zip(lines, rows, strict=True)):
-        if row and len(row) != width:
-            raise InputError(
-                f"{path}, line {line.number}: {len(row)} numbers, where most rows have {width}; "
-                "complete the row, or start it with # if it is not data"
-            )
-        cells = [] if row else _cells(line.text, decimal)
-        inside = first < index < last and line.text not in titles
-        if cells and (inside or (len(cells) == width and _mistyped(cells))):
-            raise _bad_cell(path, line, decimal)
-    if guessed:
-        _refuse_thousands(path, [lines[index] for index in found], decimal)
-    names = _header(lines[:first], width, noted=any(lines[index].noted for index in found))
-    return Table(np.array([rows[index] for index in found]), names)
-
-
-def _filled_lines(path: Path, max_rows: int) -> list[tuple[int, str]]:
-    """The lines that are not empty, with their numbers, if the file is within the limits."""
+    """The numbers in `path`. `decimal` is "." or ","; by default, the mark that fits the file."""
     check_bytes(path, TEXT_BYTES, _AS_ARRAY)
     text = path.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text:
@@ -94,134 +50,211 @@ def _filled_lines(path: Path, max_rows: int) -> list[tuple[int, str]]:
     if len(text) > 2 * TEXT_NUMBERS:
         inside = np.frombuffer(text.encode().translate(_IN_NUMBER), np.uint8)
         check_numbers(path, int((inside[1:] > inside[:-1]).sum()), TEXT_NUMBERS, _AS_ARRAY)
-    filled = (at for at in enumerate(io.StringIO(text), 1) if at[1].strip(" ,;\t\n"))
-    # Titles and comments may take as many lines again.
-    lines = [(number, line.rstrip("\n")) for number, line in islice(filled, 2 * max_rows + 1)]
-    if len(lines) > 2 * max_rows:
-        raise InputError(f"{path} has over {2 * max_rows:,} lines: the limit is {max_rows:,} rows")
-    return lines
+    if text.count("\n") > 3 * max_rows:  # comments and empty lines have their share
+        raise InputError(f"{path} has over {3 * max_rows:,} lines: the limit is {max_rows:,} rows")
+    with about(path):
+        return _table(text.replace("−", "-").replace("–", "-").replace("\xa0", " "), decimal)
 
 
-def _clean(number: int, line: str) -> _Line:
-    if _BARE.fullmatch(line) and "+-" not in line:
-        return _Line(number, line.rstrip(), "", False)
-    if '"' in line:
-        delimiter = next((mark for mark in ";\t," if mark in re.sub('".*?"', "", line)), " ")
-        line = ";".join(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)))
-    text, *comment = _COMMENT.split(line, maxsplit=1)
-    if "(" in text and not re.search(r"\d,\d+ *[;\t]|[;\t] *\d+,\d", text):
-        text = _BRACKETED_PAIR.sub(r"\1+\2j", text)  # as C++ and Octave write a complex number
-    if "(" in text and not _ACCOUNTED.search(text):
-        text = text.replace("(", " ").replace(")", " ")
-    text = text.translate(_PLAIN).replace("+-", "-")
-    if "i" in text.lower() or "j" in text.lower():
-        text = _SPACED_IMAGINARY.sub(r"\1", text)
-    text, notes = _NOTE.subn("", text) if _looks_numeric(text) else (text, 0)
-    return _Line(number, text.rstrip(), "".join(comment).strip("#% "), notes > 0)
+def _table(text: str, decimal: str | None) -> Table:
+    plain, printed = _a_row_a_line(_plain(text))
+    numbered = enumerate((line.rstrip(" ,;|\t") for line in plain.split("\n")), 1)
+    lines = {at: line for at, line in numbered if line}
+    rows = _split(list(lines.values()), _delimiter(text, lines, decimal))
+    body = _body(dict(zip(lines, rows, strict=True)), decimal)
+    width, places = max(map(len, body.values())), list(body)
+    cells = np.array([row + [""] * (width - len(row)) for row in body.values()], object)
+    values = np.array([_number(cell, decimal) for cell in cells.flat]).reshape(cells.shape)
+    good = np.isfinite(values)
+    kept = [j for j, some in enumerate(good.any(0)) if some or not _is_words(cells[:, j].tolist())]
+    names = _header(text.split("\n", places[0])[: places[0] - 1], cells, kept)
+    cells, good = cells[:, kept], good[:, kept]
+    if not good.all():
+        counts, wrong = good.sum(1), ~good & (cells != "")
+        usual = np.bincount(counts).argmax()
+        row = (wrong.any(1) if wrong.any() else (counts != usual) * 2 + ~good.all(1)).argmax()
+        fault = f"{counts[row]} numbers, where most rows have {usual}"
+        raise InputError(
+            f"{f'row {row + 1}' if printed else f'line {places[row]}'} has "
+            + (f"{cells[wrong][0][:40]!r}, which is not a finite number" if wrong.any() else fault)
+            + ": correct it, or start the line with # if it is not data"
+        )
+    if decimal is None:
+        _check_marks(cells)
+    if len(kept) == 1 and all(re.fullmatch(f"[01]{{{len(cells[0, 0])}}}", c) for c in cells.flat):
+        return Table(np.array([list(cell) for cell in cells.flat], float))  # strings of bits
+    return Table(values.take(kept, 1), names)
 
 
-def _cells(text: str, decimal: str) -> list[str]:
-    if decimal == "." and "," in text:
-        cells = [cell.strip(" \t;") for cell in text.split(",")]
-    else:
-        cells = [cell.rstrip(",") for cell in text.replace(";", " ").split()]
-    return [cell for cell in cells if cell]
+def _plain(text: str) -> str:
+    """Without comments, and with each complex number as one word."""
+    if any(mark in text for mark in "#%/"):  # #N/A and #DIV/0! are a spreadsheet's failed cells
+        text = re.sub(r'("[^"\n]*")|(?:#(?![A-Z/0]+[!?]|N/A)|(?<!\d)%|//).*', r"\1", text)
+    if "(" in text and not re.search(r"\d,\d+ *[;\t]|[;\t] *-?\d+,\d", text):
+        text = re.sub(rf"\( *([+-]?{_UNSIGNED}) *, *([+-]?{_UNSIGNED}) *\)", r"\1+\2j", text)
+    text = text.replace("+-", "-")
+    if re.search(r" [+-]|[+-] ", text) and re.search(r"[\d.*][ijIJ]", text):
+        text = re.sub(rf"(?<=[\d.]) *([+-]) *(?={_UNSIGNED}\*?[ijIJ])", r"\1", text)
+    return text
 
 
-def _number(cell: str, decimal: str) -> complex:
-    if decimal == ",":
-        cell = cell.replace(".", "?").replace(",", ".")
+def _a_row_a_line(text: str) -> tuple[str, bool]:
+    """An array as Python, MATLAB or C spells it, with a line a row; and whether it is one."""
+    found = _PRINTED.search(text) if "[" in text or "{" in text else None
+    if not found:
+        return text, False
+    assigned, call, opening, inside, rest = found.groups()
+    depth = len("".join(opening.split()))
+    wrapped = not assigned and ";" not in inside and re.match(r".{50,}[\d.j],?\n", inside)
+    if depth > 1:
+        inside = re.sub(rf"(?:[\]}}] *){{{depth - 1}}},?", "\n", inside.replace("\n", " "))
+    elif re.search(r"[\]}]", inside[:-1]):
+        return text, False  # each line has brackets of its own
+    elif call or "j,\n" in inside or (wrapped and "j" in inside):
+        inside = re.sub(r"[,\s]+", "\n", inside)
+    elif wrapped:
+        raise InputError(
+            "its brackets may hold one long list or a row a line: end each row with ;, or give "
+            "each number a line"
+        )
+    inside = re.sub(r"[\[\]{}]", " ", inside.replace(";", "\n"))
+    return text[: found.start()] + inside + ("" if call else rest) + text[found.end() :], True
+
+
+def _split(lines: list[str], delimiter: str) -> list[list[str]]:
+    """The cells of each line. Spaces and tabs may be repeated to align columns."""
+    lines = [line.replace("\t", " ") for line in lines] if delimiter == " " else lines
     try:
-        return float(cell)
+        rows = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise InputError(f"it is not a table ({error})") from None
+    if len(rows) < len(lines):
+        raise InputError("it has a quotation mark that its line does not close: remove it")
+    rows = [[cell.strip(" \t,[]{}'") for cell in row] for row in rows]
+    return [list(filter(None, row)) for row in rows] if delimiter.isspace() else rows
+
+
+def _number(cell: str, decimal: str | None) -> complex:
+    """The number in `cell`, or NaN."""
+    try:
+        return float(cell) if decimal != "," or "." not in cell else np.nan
     except ValueError:
-        cell = cell.lower()
-    if cell.startswith(("0b", "0x")):
-        return float(int(cell, 0))
-    cell = cell.replace("d", "e").replace("(", "?")  # 1D-3 is Fortran's 1e-3
-    return complex(re.sub(r"\*?[ij]$", "j", cell)) if cell.endswith(("i", "j")) else float(cell)
-
-
-def _numbers(text: str, decimal: str) -> list[complex]:
-    """The numbers on a line; none if it holds anything else."""
-    if not _SOME_NUMBER.search(text):
-        return []  # a header "i, j" is not two imaginary units
+        cell = (cell if decimal == "." else cell.replace(",", ".")).lower()
     try:
-        return [_number(cell, decimal) for cell in _cells(text, decimal)]
+        if "x" in cell or "b" in cell:
+            return float(int(re.sub(r"^b(?=..)", "0b", cell), 0))
+        if cell.endswith(("i", "j", "j)")):
+            return complex(cell.replace("i", "j").replace("*j", "j"))
+        # (1) may be a spreadsheet's -1, and 1D-3 is Fortran's 1e-3.
+        return float(cell.replace("d", "e").strip("()" if cell[:1] + cell[-1:] != "()" else ""))
     except (ValueError, OverflowError):
-        return []
+        return np.nan
 
 
-def _decimal_mark(path: Path, lines: list[_Line]) -> str:
-    """Whether commas separate numbers or are inside them, by which reading makes a table."""
-    sample = [line for line in lines if _looks_numeric(line.text)]
-    sample = sample[:: 1 + len(sample) // _SAMPLE]
-    if not any("," in line.text for line in sample):
-        return "."
-    point, comma = ([_numbers(line.text, mark) for line in sample] for mark in ".,")
-    fits = [
-        max(Counter(len(row) for row in rows if row).values(), default=0) for rows in (point, comma)
-    ]
-    if fits[0] != fits[1] or not fits[0]:
-        return "," if fits[1] > fits[0] else "."
-    for line, parted, joined in zip(sample, point, comma, strict=True):
-        if parted not in (joined, [*joined, 0]):
-            above = lines[: lines.index(sample[0])]
-            headed = [bool(_header(above, len(row))) for row in (parted, joined)]
-            if headed[0] != headed[1]:
-                return "." if headed[0] else ","
-            raise InputError(
-                f"{path}, line {line.number}: the comma in {line.text.strip()[:40]!r} may part two "
-                "numbers or be a decimal mark: pass --layout decimal-point or decimal-comma"
-            )
-    return "."
+def _is_number(cell: str, decimal: str | None) -> bool:
+    return not cell[:1].isalpha() and abs(_number(cell, decimal)) >= 0  # i and b10 may be names
 
 
-def _refuse_thousands(path: Path, lines: list[_Line], decimal: str) -> None:
-    """In a column with 950 and 1,200, and no number that only a decimal mark explains, ask."""
-    grouped = re.compile(rf"[+-]?[1-9]\d{{0,2}}[{decimal}]\d{{3}}")
-    bare = re.compile(r"[+-]?\d{1,3}")
-    columns: dict[int, list[str]] = {}
-    for line in lines:
-        for index, cell in enumerate(_cells(line.text, decimal)):
-            if not (grouped.fullmatch(cell) or bare.fullmatch(cell)):
-                return
-            columns.setdefault(index, []).append(cell)
-    for cells in columns.values():
-        marked = [cell for cell in cells if decimal in cell]
-        if marked and any(decimal not in cell and abs(int(cell)) >= 10 for cell in cells):
-            raise InputError(
-                f"{path}: the mark in {marked[0]!r} may group thousands: save without grouping, or "
-                f"pass --layout decimal-{_MARKS[decimal]} if it is a decimal mark"
-            )
+def _is_words(column: list[str]) -> bool:
+    """Whether a column can be left out. One of s2, s0, s1 cannot, since these may be labels."""
+    if all(re.fullmatch(r"[^\W\d]\S*\d", cell) for cell in column):
+        numbers = [tuple(numbers_in(cell)) for cell in column]
+        return len(set(numbers)) < len(numbers) or numbers == sorted(numbers) != numbers[:1]
+    return all(map(_WORDS.fullmatch, column))
 
 
-def _looks_numeric(text: str) -> bool:
-    return _NUMBER_FIRST.match(text) is not None
-
-
-def _mistyped(cells: list[str]) -> bool:
-    """Whether a line at the table's edge is a damaged row, and not a title or a footer."""
-    return any(re.fullmatch(rf"[+-]?{_UNSIGNED}", cell) for cell in cells) and all(
-        re.search(r"\d|^(#.*|n/?a|null|none|-)$", cell.lower()) for cell in cells
+def _delimiter(text: str, lines: dict[int, str], decimal: str | None) -> str:
+    """The one under which a sample of the lines falls into numbers and words."""
+    places = [at for at, line in lines.items() if re.match(r"\W*\d", line)] or list(lines)
+    sample = [lines[at][:4096] for at in places[:: 1 + len(places) // 256]]
+    numbers, scores = {}, {}
+    for mark in ";\t|, ":
+        cells = [cell for line in sample for cell in _split([line], mark)[0]]
+        numbers[mark] = [cell for cell in cells if _is_number(cell, decimal)]
+        understood = "".join([*numbers[mark], *filter(_WORDS.fullmatch, cells)])
+        scores[mark] = sum(map(str.isdigit, understood)) if numbers[mark] else 0
+    best = [mark for mark, score in scores.items() if score == max(scores.values())]
+    other = next((mark for mark in best if mark != ","), ",")
+    unclear = next((cell for cell in numbers[other] if re.search(r",0*[1-9]", cell)), None)
+    if "," not in best or other == "," or decimal == ",":
+        return other if "," not in best or decimal == "," else ","
+    if unclear is None:
+        return ","
+    above = [line for line in text.split("\n", places[0])[: places[0] - 1] if line.strip()]
+    names = _names(above[-1]) if above else []
+    if _understood(names) and len(names) in (1, len(_split(sample[:1], ",")[0])):
+        return "," if len(names) > 1 else other
+    raise InputError(
+        f"the comma in {unclear!r} may part two numbers or be a decimal mark: add a header, or "
+        "pass --layout decimal-point or decimal-comma"
     )
 
 
-def _bad_cell(path: Path, line: _Line, decimal: str) -> InputError:
-    cells = _cells(line.text, decimal)
-    cell = next((cell for cell in cells if not _numbers(cell, decimal)), line.text)
-    return InputError(
-        f"{path}, line {line.number}: {cell[:40]!r} is not a number with a decimal "
-        f"{_MARKS[decimal]}; correct it, or start the line with # if it is not data"
-    )
+def _body(rows: dict[int, list[str]], decimal: str | None) -> dict[int, list[str]]:
+    """The rows from the first of numbers to the last, less any header among them."""
+    usual = Counter(map(len, reversed(rows.values()))).most_common(1)
+
+    def is_data(at: int) -> bool:
+        row = list(filter(None, rows[at]))
+        count = sum(_is_number(cell, decimal) for cell in row)
+        if count:
+            return 2 * count >= len(row) or len(rows[at]) == usual[0][0]
+        damaged = re.fullmatch(rf"(?=.*\d)[\W\deij]++|(\W*+({_MISSING}))+", " ".join(row), re.I)
+        return bool(damaged) and not any(map(_WORDS.fullmatch, row))
+
+    first, last = (next(filter(is_data, order), 0) for order in (rows, reversed(rows)))
+    if not first:
+        raise InputError("it has no rows of numbers: add them")
+    titles = [row for at, row in rows.items() if at < first]
+    body = {at: row for at, row in rows.items() if first <= at <= last and row not in titles}
+    # pandas heads columns that have no names 0, 1, 2 …, which makes one row too many.
+    top, end = list(filter(None, rows[first])), rows[last]
+    spare = (len(body) - 1).bit_count() == 1 or len(top) > 1 or "j" in "".join(end)
+    if top == list(map(str, range(len(top)))) and (
+        len(top) == len(list(filter(None, end))) - 1 or (len(body).bit_count() > 1 and spare)
+    ):
+        del body[first]
+    return body
 
 
-def _header(above: list[_Line], width: int, *, noted: bool = False) -> tuple[str, ...]:
-    """The nearest line above the data, a comment or not, that has a name for each column."""
-    for line in reversed(above):
-        text = line.text or line.comment
-        names = [name.strip() for name in re.split("[,;\t]", text)]
-        names = names if len(names) > 1 else text.split()
-        for choice in (names, [name for name in names if name], names[:width] if noted else []):
-            if len(choice) == width and re.search(r"[^\W\d]", text):
-                return tuple(choice)
+def _names(line: str) -> list[str]:
+    line = re.sub(r" (#|%|//) .*", "", line.lstrip("#%/ ")).rstrip(" ,;|\t")
+    names = re.split(r"[,;|\t]", line) if re.search(r"[,;|\t]", line) else line.split()
+    return [name.strip(" \"'") for name in names]
+
+
+def _understood(names: list[str]) -> bool:
+    return 2 * sum(role_of(name) is not None for name in names) > sum(map(bool, names))
+
+
+def _header(above: list[str], cells: Array, kept: list[int]) -> tuple[str, ...]:
+    """Names for the `kept` columns: the nearest that are understood, or else those just above."""
+    width = cells.shape[1]
+    lines = [line for line in reversed(above) if _understood(_names(line))]
+    for line in lines + [line for line in above[-1:] if re.match(r"[^#%/].*[^\W\d]", line)]:
+        names, comment = _names(line), line.lstrip().startswith(("#", "%", "//"))
+        if len(names) == width - 1 > 1 and len(kept) == width and line in lines and not comment:
+            names = ["", *names]  # R and pandas leave the index without a name
+        if len(names) != width and len(filled := tuple(filter(None, names))) == len(kept):
+            return filled
+        if len(names) == width or (len(names) > width and line in lines and not comment):
+            for j, name in enumerate(names):
+                if name and role_of(name) != "note" and not any(cells[:, j : j + 1].flat):
+                    raise InputError(f"the column {name!r} has no values: add them, or remove it")
+            return tuple(names[j] for j in kept)
     return ()
+
+
+def _check_marks(cells: Array) -> None:
+    """Refuse 1.5 beside 1,5, and a column that has 1.200 beside 950 and no other fractions."""
+    if all(mark in "".join(cells.flat) for mark in ".,"):
+        point, comma = (next(cell for cell in cells.flat if mark in cell) for mark in ".,")
+        raise InputError(f"{point!r} and {comma!r} have different decimal marks: use one")
+    if all(re.fullmatch(r"[+-]?(\d{1,3}|[1-9]\d{0,2}[.,]\d{3})", cell) for cell in cells.flat):
+        for column in cells.T:
+            marked = next((cell for cell in column if "." in cell or "," in cell), None)
+            if marked and any(re.fullmatch(r"[+-]?\d{2,}", cell) for cell in column):
+                raise InputError(
+                    f"the mark in {marked!r} may group thousands: save without grouping, or pass "
+                    "--layout decimal-point or decimal-comma"
+                )
