@@ -16,7 +16,8 @@ import shortblock as sb
 from shortblock.compute.products import matmul
 from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.random_streams import complex_normal, keyed_generator
-from shortblock.detection.likelihood import Belief, gaussian_scorer
+from shortblock.detection.codewords import Codewords
+from shortblock.detection.likelihood import Belief, gaussian_metric
 
 CODE = sb.load(random_codebook(4, 5))
 WORDS = precise(CODE.codebook)
@@ -82,9 +83,9 @@ def test_gaussian_beliefs_are_integrated_out(gain):
     values = {"noise": 0.3, "relay_noise": 0.7, "radius": 0.8, "angle": 2.0, "pole_variance": 0.2}
     values |= {"gain": 0.9} | ({} if gain == "known" else {"gain_variance": 0.02})
     belief = Belief(**{k: torch.tensor([v]) for k, v in values.items()}, phase_known=gain == "real")
-    found = gaussian_scorer(SplitComplex.of(y), belief, CODE.codebook)(slice(None))[:, 0] * np.log(
-        2
-    )
+    found = gaussian_metric(SplitComplex.of(y), belief).scores(Codewords(CODE.codebook))[
+        :, 0
+    ] * np.log(2)
 
     y, pole = precise(y)[0], 0.8 * np.exp(2j)
     d, undo = np.r_[0, y[:-1]], np.eye(5) - pole * np.eye(5, k=-1)
@@ -112,14 +113,14 @@ def test_nearest_picks_the_closest_codeword():
 
 def test_loop_gains_from_each_level_of_csi():
     levels = ["fading", "gain", "genie"]
-    rates = [sb.simulate("qpsk+hamming", rsi=10, csi=csi, precision=0.03)[0] for csi in levels]
+    rates = [sb.simulate("qpsk+hamming:loop", rsi=10, csi=csi, precision=0.03)[0] for csi in levels]
     assert rates[0].ber_high > rates[1].ber_low
     assert rates[0].ber < 0.04
     assert rates[1].ber_low > rates[2].ber_high
 
 
 def test_loop_uses_the_estimation_error():
-    modem = sb.load("qpsk+hamming", channel="relay")
+    modem = sb.load("qpsk+hamming:loop", channel="relay")
     bits, (y, csi, _) = receive(modem, "relay", 15, -5, blocks=20_000, quality=0.1)
     naive = sb.CSI(**{**csi.known(), "estimation_error": None})
     loss = torch.nn.functional.binary_cross_entropy_with_logits
@@ -139,6 +140,9 @@ RECEIVERS = [
         for csi in ("none", "fading", "gain", "genie")
         for rule in ("variable", "fixed")
     ),
+    ("8psk+hamming:exact", sb.Link("relay", "gain", "variable")),
+    ("8psk+hamming:exact", sb.Link("relay", "genie", "variable")),
+    ("d8psk+hamming:exact", sb.Link("relay", "none", "fixed")),
     ("matched", sb.Link("relay", "fading")),
 ]
 
@@ -182,7 +186,7 @@ def test_decoding_passes_gradients(case):
 
 @pytest.mark.parametrize("csi", ["fading", "gain", "genie"])
 @pytest.mark.parametrize("rule", ["variable", "fixed"])
-def test_loop_has_no_error_floor(csi, rule):
+def test_the_default_has_no_error_floor(csi, rule):
     link = sb.Link("relay", csi, rule).resolve()
     modem = sb.load("qpsk+hamming").for_link(link)
     bits, (y, state, _) = receive(modem, link, 100, 10, blocks=3000)

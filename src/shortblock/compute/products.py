@@ -22,11 +22,14 @@ def has_fast_bfloat16(device: torch.device) -> bool:
 def matmul(
     left: Tensor, right: Tensor, *, worth: int = _WORTH_ONEDNN, negative_part: bool = False
 ) -> Tensor:
-    """`left @ right` for two matrices, or its minimum with 0, by the fastest route here.
+    """`left @ right`, or its minimum with 0, by the fastest route here and whatever autocast says.
 
-    oneDNN takes products of at least `worth` multiply-adds.
+    oneDNN takes float32 products of two matrices with at least `worth` multiply-adds.
     """
-    fast = takes_onednn(left) and left.dtype == torch.float32
+    if torch.is_autocast_enabled(device := "cuda" if left.is_cuda else "cpu"):
+        with torch.autocast(device, enabled=False):
+            return matmul(left, right, worth=worth, negative_part=negative_part)
+    fast = takes_onednn(left) and left.dtype == torch.float32 and left.ndim == right.ndim == 2
     if not fast or left.numel() * right.shape[1] < worth:
         product = left @ right
     elif torch.is_grad_enabled() and (left.requires_grad or right.requires_grad):

@@ -20,7 +20,7 @@ class SplitComplex(NamedTuple):
 
     @classmethod
     def of(cls, z: Tensor) -> "SplitComplex":
-        """Complex `[blocks]` or `[blocks, n]` → parts `[blocks]` or `[n, blocks]`."""
+        """Complex `[blocks, ...]` → parts `[..., blocks]`."""
         pairs = torch.view_as_real(z)
         parts = pairs.flatten(1).T.contiguous().unflatten(0, pairs.shape[1:])
         return cls(parts.select(z.ndim - 1, 0), parts.select(z.ndim - 1, 1))

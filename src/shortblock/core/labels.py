@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor
 
+from shortblock.compute.products import matmul
+
 MAX_TABLE_BITS = 16
 
 
@@ -18,9 +20,8 @@ def to_bits(index: Tensor, k: int) -> Tensor:
 
 def to_index(bits: Tensor) -> Tensor:
     """Bits `[..., k]`, k ≤ 24 → row numbers `[...]`."""
-    places = [[2.0**place] for place in reversed(range(bits.shape[-1]))]
-    values = torch.tensor(places, dtype=torch.float32, device=bits.device)
-    return (bits.float() @ values)[..., 0].long()
+    places = 2 ** torch.arange(bits.shape[-1] - 1, -1, -1, device=bits.device)
+    return matmul(bits.float(), places.float()[:, None])[..., 0].long()
 
 
 def label_table(k: int, device: torch.device | None = None) -> Tensor:

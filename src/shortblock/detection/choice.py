@@ -1,6 +1,7 @@
 """The receivers that any codebook can use, by name."""
 
 from collections.abc import Callable
+from typing import Any
 
 from shortblock.core.errors import InputError, one_of
 from shortblock.core.link import Link
@@ -11,25 +12,29 @@ from shortblock.detection.hard import HardReceiver
 from shortblock.detection.relay import GenieReceiver, LoopReceiver, NearestReceiver
 from shortblock.modulation.textbook import Scheme
 
-_ON_RELAY: dict[str, Callable[[Link], Receiver]] = {
-    "exact": ExactReceiver,
-    "loop": LoopReceiver,
-    "nearest": NearestReceiver,
-    "genie": GenieReceiver,
+# The receivers of each kind of link, by name. The first is the strongest, and the default.
+_BY_LINK: dict[str, dict[str, Callable[[Link], Receiver[Any]]]] = {
+    "direct": {"exact": DirectReceiver},
+    "relay": {
+        "exact": ExactReceiver,
+        "loop": LoopReceiver,
+        "nearest": NearestReceiver,
+        "genie": GenieReceiver,
+    },
 }
-RECEIVERS = ("exact", "hard", "loop", "nearest", "genie")
+RECEIVERS = (*_BY_LINK["direct"] | _BY_LINK["relay"], "hard")
+RELAY_ONLY = _BY_LINK["relay"].keys() - _BY_LINK["direct"].keys()
 
 
-def receiver_for(name: str | None, link: Link, scheme: Scheme | None = None) -> Receiver:
-    """The receiver `name` on a resolved link; by default `loop` on the relay, else `exact`."""
-    on_relay = link.channel == "relay"
-    name = one_of("receiver", name or ("loop" if on_relay else "exact"), RECEIVERS)
+def receiver_for(name: str | None, link: Link, scheme: Scheme | None = None) -> Receiver[Any]:
+    """The receiver `name` on a resolved link, or by default the strongest."""
     if name == "hard":
         if scheme is None:
             raise InputError("the hard receiver is for the built-in baselines only: leave it out")
         return HardReceiver(scheme, link)
-    if on_relay:
-        return _ON_RELAY[name](link)
-    if name != "exact":
-        raise InputError(f"the {name} receiver is for the relay: on {link.channel} use exact")
-    return DirectReceiver(link)
+    listed = _BY_LINK["relay" if link.channel == "relay" else "direct"]
+    name = one_of("receiver", name or next(iter(listed)), RECEIVERS)
+    if name not in listed:
+        home = "the relay" if name in RELAY_ONLY else "direct links"
+        raise InputError(f"the {name} receiver is for {home}: on {link.channel} use exact")
+    return listed[name](link)

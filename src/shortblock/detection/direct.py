@@ -3,16 +3,20 @@
 import torch
 from torch import Tensor
 
-from shortblock.compute.products import matmul
 from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.csi import CSI
 from shortblock.core.link import Link
-from shortblock.detection.likelihood import Belief, gaussian_scorer, linear_features
-from shortblock.detection.posterior import LOG2_E, MIN_NOISE, Scorer, ScoringReceiver
+from shortblock.detection.codewords import Codewords, energy_features, linear_features
+from shortblock.detection.exhaustive import Metric, ScoringReceiver
+from shortblock.detection.likelihood import Belief, Form, form_metric
+from shortblock.detection.posterior import LOG2_E, MIN_NOISE
 
 
 class DirectReceiver(ScoringReceiver):
-    """Exact for a gain that is known, estimated or unknown, and codewords of any energy."""
+    """Exact for a gain that is known, estimated or unknown, and codewords of any energy.
+
+    y may have an axis of antennas before its uses, whose gains and noises are independent.
+    """
 
     name = "exact"
 
@@ -20,51 +24,77 @@ class DirectReceiver(ScoringReceiver):
         super().__init__()
         self.link = link
 
-    def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
+    def terms(self, n: int) -> int:
+        return 3 * n
+
+    def metric(self, y: Tensor, csi: CSI) -> Metric:
         noise = csi.need("noise_power").clamp_min(MIN_NOISE)
-        signal = SplitComplex.of(y)
+        signal = _by_use(y)
         if self.link.channel == "awgn" and csi.h is None:
-            return _known_gain(signal, torch.ones_like(noise), noise, codebook)
+            return _known_gain(signal, torch.ones_like(signal.re[:1]), noise)
         if self.link.csi == "none" and csi.h is None:
-            zero = torch.zeros_like(noise)[None]
+            zero = torch.zeros_like(signal.re[:1])
             h, error = SplitComplex(zero, zero), torch.ones_like(noise)
         else:
-            h, error = SplitComplex.of(csi.need("h")), csi.estimation_error
+            h, error = _by_use(csi.need("h")), csi.estimation_error
         if error is None:
-            return _known_gain(signal.times_conjugate(h), h.energy(), noise, codebook)
+            return _known_gain(signal.times_conjugate(h), h.energy(), noise)
         if self.link.fading == "use":
-            return _uncertain_gains(signal, h, error, noise, codebook)
-        size, phase = h.at(0).polar()
-        zero = torch.zeros_like(noise)
-        belief = Belief(
-            noise=noise,
-            relay_noise=zero,
-            radius=zero,
-            angle=zero,
-            pole_variance=zero,
-            gain=size,
-            gain_variance=error,
-        )
-        return gaussian_scorer(signal.times_conjugate(phase), belief, codebook)
+            return _uncertain_gains(signal, h, error, noise)
+        return _uncertain_gain(signal, h.at(0), error, noise)
 
 
-def _known_gain(matched: SplitComplex, power: Tensor, noise: Tensor, codebook: Tensor) -> Scorer:
+def _by_use(z: Tensor) -> SplitComplex:
+    """`[blocks, (antennas,) uses]` → `[uses, antennas, blocks]`."""
+    return SplitComplex.of(z.mT if z.ndim == 3 else z[..., None])
+
+
+def _known_gain(matched: SplitComplex, power: Tensor, noise: Tensor) -> Metric:
     """(2·Re(cᴴ·h̄y) − Σ|h|²|c|²)/N0, from h̄y and |h|²."""
-    table = torch.cat([2 * linear_features(codebook), -SplitComplex.of(codebook).energy().T], 1)
-    terms = torch.cat([*matched, power.expand_as(matched.re)]) * (LOG2_E / noise)
-    return lambda part: matmul(table, terms[:, part])
+    terms = torch.cat([*matched, power.expand_as(matched.re)])
+    combined = terms[:, 0] if terms.shape[1] == 1 else terms.sum(1)
+    return Metric(
+        lambda code, terms: code.dot(_distance_features, terms), (combined * (LOG2_E / noise),)
+    )
 
 
-def _uncertain_gains(
-    y: SplitComplex, h: SplitComplex, error: Tensor, noise: Tensor, codebook: Tensor
-) -> Scorer:
-    """Each use is CN(ĥ·c, σ_e²·|c|² + N0), independently of the others."""
-    c = SplitComplex.of(codebook).at((..., None))
-    h = SplitComplex(h.re.expand_as(y.re), h.im.expand_as(y.re))
+def _distance_features(codebook: Tensor) -> Tensor:
+    c = SplitComplex.of(codebook)
+    return torch.cat([2 * c.re, 2 * c.im, -c.energy()]).T
 
-    def use(t: int, part: slice) -> Tensor:
-        variance = torch.addcmul(noise[part], c.at(t).energy(), error[part])
-        miss = y.at((t, part)).minus(c.at(t).times(h.at((t, part))))
-        return -LOG2_E * miss.energy() / variance - variance.log2()
 
-    return lambda part: sum((use(t, part) for t in range(1, codebook.shape[1])), use(0, part))
+def _uncertain_gain(y: SplitComplex, h: SplitComplex, error: Tensor, noise: Tensor) -> Metric:
+    """Each antenna's block is CN(ĥ·c, σ_e²·c·cᴴ + N0·I)."""
+    size, phase = h.polar()
+    white = torch.cat(y.times_conjugate(phase)) * noise.rsqrt()
+    zero = torch.zeros_like(noise)
+    form = Form(white, [torch.ones_like(y.re)], energy_features, lambda: torch.zeros_like(size))
+    belief = Belief(
+        noise=noise,
+        relay_noise=zero,
+        radius=zero,
+        angle=zero,
+        pole_variance=zero,
+        gain=size,
+        gain_variance=error,
+    )
+    each = form_metric(form, belief)
+    return Metric(lambda code, *terms: each.score(code, *terms).sum(1), each.terms)
+
+
+def _uncertain_gains(y: SplitComplex, h: SplitComplex, error: Tensor, noise: Tensor) -> Metric:
+    """Each use at each antenna is CN(ĥ·c, σ_e²·|c|² + N0), independently of the others."""
+    n = len(y.re)
+
+    def score(code: Codewords, signals: Tensor, error: Tensor, noise: Tensor) -> Tensor:
+        parts = code.table(linear_features).T[..., None, None]
+
+        def use(t: int) -> Tensor:
+            c, (y_re, y_im, h_re, h_im) = SplitComplex(parts[t], parts[n + t]), signals[t::n]
+            variance = torch.addcmul(noise, c.energy(), error)
+            miss = SplitComplex(y_re, y_im).minus(c.times(SplitComplex(h_re, h_im)))
+            return -LOG2_E * miss.energy() / variance - variance.log2()
+
+        return sum(map(use, range(1, n)), use(0)).sum(1)
+
+    return Metric(score, (torch.cat([*y, *(part.expand_as(y.re) for part in h)]), error, noise))

@@ -6,7 +6,6 @@ its width is integrated in closed form, so two dozen cells serve at any SNR.
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,75 +14,101 @@ from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.csi import CSI
 from shortblock.core.link import Link
 from shortblock.core.receiver import Receiver
+from shortblock.detection.codewords import Codewords
+from shortblock.detection.exhaustive import Metric
 from shortblock.detection.knowledge import RelayKnowledge
-from shortblock.detection.likelihood import Belief, gaussian_scorer
-from shortblock.detection.posterior import Scorer
+from shortblock.detection.likelihood import Belief, gaussian_metric
 from shortblock.detection.relay import LoopReceiver, RelayReceiver, genie_belief, mean_belief
+from shortblock.detection.shortlist import MAX_FULL_BITS, list_decoded
+from shortblock.detection.stages import in_doubt, redone
 
-# A block whose LLRs all exceed this has too little error probability left to be worth more work.
-CERTAIN_LLR = 7.0
 # |h_rr|²/σ_rr² is Exp(1). Where it is unknown, this cuts it into an inner and an outer ring.
 _RING_EDGE = 0.5
 # Without CSI the gain is a product of two fades, and far likelier to be tiny than one Gaussian
 # allows. So |h_rd|² is cut in two as well.
 _HOP_EDGE = 0.15
+_MAX_CELLS = 24
 
 
-class ExactReceiver(Receiver):
-    """Decodes every block with a fast receiver, and those left in doubt again with a better one."""
+class ExactReceiver(Receiver[Codewords]):
+    """Decodes every block with a fast metric, and those left in doubt again under the mixture."""
 
     name = "exact"
 
     def __init__(self, link: Link) -> None:
         super().__init__()
-        self.fast, self.better = LoopReceiver(link), MixtureReceiver(link)
+        self.loop, self.cell, self.mixture = LoopReceiver(link), _OneCell(link), _Mixture(link)
 
-    def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
-        llr = self.fast.forward(y, csi, codebook)
-        doubt = _in_doubt(llr)
-        if torch.compiler.is_exporting():  # a graph cannot choose its rows
-            return torch.where(doubt[:, None], self.better.forward(y, csi, codebook), llr)
-        rows = doubt.nonzero()[:, 0]
-        if not len(rows):
-            return llr
-        return llr.index_copy(0, rows, self.better.forward(y[rows], csi[rows], codebook))
+    def prepare(self, codebook: Tensor) -> Codewords:
+        return Codewords(codebook)
 
-    def decide(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
-        llr = self.fast.forward(y, csi, codebook)
-        rows = _in_doubt(llr).nonzero()[:, 0]
-        return (llr > 0).index_copy(0, rows, self.better.decide(y[rows], csi[rows], codebook))
+    def forward(self, y: Tensor, csi: CSI, codebook: Codewords) -> Tensor:
+        if codebook.k > MAX_FULL_BITS:
+            return list_decoded(self.cell, self.mixture, y, csi, codebook, decide=False)
+        llr = self.loop.forward(y, csi, codebook)
+        return redone(llr, in_doubt(llr), lambda at: self.mixture.forward(y[at], csi[at], codebook))
 
-
-def _in_doubt(llr: Tensor) -> Tensor:
-    return llr.detach().abs().amin(1) < CERTAIN_LLR
+    def decide(self, y: Tensor, csi: CSI, codebook: Codewords) -> Tensor:
+        if codebook.k > MAX_FULL_BITS:
+            return list_decoded(self.cell, self.mixture, y, csi, codebook, decide=True)
+        llr = self.loop.forward(y, csi, codebook)
+        return redone(
+            llr > 0, in_doubt(llr), lambda at: self.mixture.decide(y[at], csi[at], codebook)
+        )
 
 
-class MixtureReceiver(RelayReceiver):
-    """Sums the likelihood of every codeword over the cells of the prior."""
+class _OneCell(RelayReceiver):
+    """One Gaussian for the pole, drawn towards the block's own lag-one correlation."""
 
-    hypotheses = 24  # at most
+    def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
+        belief = mean_belief(known) if known.h_rr is None else genie_belief(known)
+        if known.h_rr is None:
+            size, phase = y.times_conjugate(y.delayed()).total().polar()
+            power, signal = belief.pole_variance, belief.gain.square()
+            signal = signal if belief.gain_variance is None else signal + belief.gain_variance
+            # With the codeword taken as noise, the pole's phase is von Mises with concentration 2κ,
+            # and its mean has I1/I0 ≈ κ/√(1 + κ²) of its size.
+            kappa = (
+                (power + 1e-30).sqrt()
+                * size
+                / (signal + belief.noise * (1 + belief.relay_noise + power))
+            )
+            doubt = power / (1 + kappa.square())
+            radius = kappa * (doubt + 1e-30).sqrt()
+            belief = replace(
+                belief,
+                radius=radius,
+                angle=torch.atan2(phase.im, phase.re),
+                pole_variance=doubt + 0.3 * radius.square(),  # a codeword is not quite noise
+                relay_noise=belief.relay_noise + doubt,
+            )
+        occam = torch.full_like(belief.noise, 0.5 if belief.phase_known else 1.0)
+        return gaussian_metric(y, replace(belief, occam=occam))
 
-    def metric(self, y: SplitComplex, known: RelayKnowledge, codebook: Tensor) -> Scorer:
+
+class _Mixture(RelayReceiver):
+    """Sums the likelihood of a codeword over the cells of the prior."""
+
+    def terms(self, n: int) -> int:
+        return _MAX_CELLS * super().terms(n) // 2
+
+    def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
         if known.h_rr is not None:
-            return gaussian_scorer(y, genie_belief(known), codebook)
-        belief, count = _mixture(y, known)
-        repeated = SplitComplex(*(part.repeat_interleave(count, 1) for part in y))
-        return gaussian_scorer(repeated, belief, codebook, count)
+            return gaussian_metric(y, genie_belief(known))
+        return gaussian_metric(y.at((slice(None), None, None, None)), _cells(y, known))
 
 
 def _halves(edge: float, like: Tensor) -> tuple[Tensor, Tensor]:
     """Equally likely values `[4, 2]` of Exp(1) on each side of `edge`, and the sides' masses."""
     outer = math.exp(-edge)
-    mass = like.new_tensor([1 - outer, outer])
-    middles = like.new_tensor([[0.125], [0.375], [0.625], [0.875]])
-    return -(like.new_tensor([outer, 0]) + mass * middles).log(), mass
+    steps = torch.arange(4, dtype=like.dtype, device=like.device)
+    inner = 1 - steps[:2]
+    mass = outer + inner * (1 - 2 * outer)
+    return -(inner * outer + mass * (steps[:, None] + 0.5) / 4).log(), mass
 
 
-def _mixture(y: SplitComplex, known: RelayKnowledge) -> tuple[Belief, int]:
-    """A belief for each cell of each block, and the number of cells.
-
-    The axes here are [second hop, ring, phase, block], after one for the values within a ring.
-    """
+def _cells(y: SplitComplex, known: RelayKnowledge) -> Belief:
+    """A belief for each cell of each block, on the axes `[second hop, ring, phase, blocks]`."""
     one = known.noise.new_ones(1)
     shares, mass = (one[None], one) if known.rsi_known else _halves(_RING_EDGE, one)
     # The less else is known, the less a finer grid of phases gains.
@@ -103,17 +128,10 @@ def _mixture(y: SplitComplex, known: RelayKnowledge) -> tuple[Belief, int]:
     # The first phase is that of the block's own lag-one correlation, where a strong pole lies.
     lag = y.times_conjugate(y.delayed()).total().polar()[1]
     steps = torch.arange(phases, dtype=one.dtype, device=one.device)[:, None]
-    belief = replace(
+    return replace(
         belief,
-        radius=radius,
+        radius=radius.expand(*mass.shape, 1, -1),
         angle=torch.atan2(lag.im, lag.re) + arc * steps,
         pole_variance=(arc * radius).square() / 12 + 1.5 * (radii - radius).square().mean(0),
         log_prior=mass.log()[..., None, None],
     )
-    shape = (*mass.shape, phases, y.re.shape[1])
-    cells: dict[str, Any] = {
-        name: value.expand(shape).permute(3, 0, 1, 2).flatten()
-        for name, value in vars(belief).items()
-        if isinstance(value, Tensor)
-    }
-    return replace(belief, **cells), mass.numel() * phases

@@ -18,23 +18,27 @@ class HardReceiver(Receiver):
     """Its LLRs are ±1: a decision has no reliability."""
 
     name = "hard"
-    points: Tensor
+    decides_codewords = True
+    table: Tensor
+    labels: Tensor
     corrected: Tensor
 
     def __init__(self, scheme: Scheme, link: Link) -> None:
         super().__init__()
         self.scheme, self.link = scheme, link
-        self.register_buffer("points", torch.view_as_real(scheme.points()), persistent=False)
+        points = torch.view_as_real(scheme.points())
+        table = torch.cat([2 * points, -points.square().sum(1, keepdim=True)], 1)
+        self.register_buffer("table", table.T, persistent=False)
+        self.register_buffer("labels", label_table(scheme.bits_per_symbol), persistent=False)
         # The code is perfect, so the nearest codeword is the one that the syndrome points to.
         nearest = torch.cdist(label_table(7), hamming_words(), p=1).argmin(1)
         self.register_buffer("corrected", label_table(4)[nearest], persistent=False)
 
     def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
         matched, power = self._matched(SplitComplex.of(y), csi)
-        table = torch.cat([2 * self.points, -self.points.square().sum(1, keepdim=True)], 1)
         terms = torch.stack([*matched, power.expand_as(matched.re)]).flatten(1)
-        symbols = matmul(terms.T, table.T).argmax(1).reshape(matched.re.shape)
-        bits = label_table(self.scheme.bits_per_symbol, y.device)[symbols]
+        symbols = matmul(terms.T, self.table).argmax(1).reshape(matched.re.shape)
+        bits = self.labels[symbols]
         if self.scheme.coded:
             return 2 * self.corrected[to_index(bits.permute(1, 2, 0))].flatten(1) - 1
         return 2 * bits[0] - 1

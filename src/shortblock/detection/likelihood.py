@@ -7,20 +7,27 @@ With pole a, gain g and d[t] = y[t−1], the relay link is
 The covariance of e is tridiagonal, so a scalar Kalman filter whitens it in n steps. A small
 Gaussian error δ in the pole adds δ·d, which is integrated out by partly projecting d away. What
 is left depends on a codeword c only through p = cᴴ·w and q = cᴴ·M·c, both linear in fixed
-features of c. So a batch costs matrix products, whatever the noise colour. A direct link with
-block fading is the case a = 0.
+features of c. So a batch costs matrix products, whatever the noise colour.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from shortblock.compute.products import matmul
-from shortblock.compute.split_complex import SplitComplex, quarter_turn
-from shortblock.detection.posterior import LOG2_E, Scorer
+from shortblock.compute.split_complex import SplitComplex
+from shortblock.detection.codewords import (
+    Codewords,
+    Features,
+    linear_features,
+    quadratic_features,
+    quadrature_features,
+)
+from shortblock.detection.exhaustive import Metric
+from shortblock.detection.posterior import LOG2_E
 
 # A gain is never trusted to better than 1%: a tighter prior would cancel in float32.
 _GAIN_TOLERANCE = 1e-4
@@ -28,7 +35,10 @@ _GAIN_TOLERANCE = 1e-4
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Belief:
-    """One hypothesis about the channel of each block. Fields are `[blocks]`."""
+    """A hypothesis about the channel of each block. Fields are `[blocks]`.
+
+    Several hypotheses take leading axes, over which the fields and y broadcast.
+    """
 
     noise: Tensor
     """N0."""
@@ -54,32 +64,12 @@ class Form(NamedTuple):
     """A block's log-likelihood as 2·Re(ḡ·cᴴw) − |g|²·cᴴMc + constant, with g in units of √N0."""
 
     linear: Tensor
-    """`[2n, blocks]`: w, to meet `linear_features`."""
-    quadratic: Tensor
-    """`[n², blocks]`: M, to meet `quadratic_features`."""
+    """`[2n, ..., blocks]`: w, to meet `linear_features`."""
+    quadratic: list[Tensor]
+    """The diagonal of M, `[n, ..., blocks]`, and any bands that `features` has columns for."""
+    features: Features
     constant: Callable[[], Tensor]
     """Computed on demand: it matters only between hypotheses."""
-
-
-def linear_features(codebook: Tensor) -> Tensor:
-    """`[codewords, 2n]`: real parts, then imaginary parts."""
-    return torch.cat(torch.view_as_real(codebook).unbind(2), 1)
-
-
-def quadratic_features(codebook: Tensor) -> Tensor:
-    """`[codewords, n²]`: each |c[t]|², then the parts of 2·c[i]·c̄[j] for i > j."""
-    c = SplitComplex.of(codebook)
-    late, early = _pairs(codebook.shape[1], codebook.device)
-    cross = c.at(late).times_conjugate(c.at(early))
-    return torch.cat([c.energy(), 2 * cross.re, 2 * cross.im]).T
-
-
-def _pairs(n: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    """The indices i > j below the diagonal of an n × n matrix, band after band."""
-    late = [j + lag for lag in range(1, n) for j in range(n - lag)]
-    early = [j for lag in range(1, n) for j in range(n - lag)]
-    pairs = torch.tensor([late, early], dtype=torch.long, device=device)
-    return pairs[0], pairs[1]
 
 
 class Innovations(NamedTuple):
@@ -99,13 +89,15 @@ class Innovations(NamedTuple):
 
 def innovations(y: SplitComplex, belief: Belief) -> Innovations:
     n, radius = y.re.shape[0], belief.radius
-    phase = torch.arange(n, dtype=radius.dtype, device=radius.device)[:, None] * belief.angle
+    steps = torch.arange(n, dtype=radius.dtype, device=radius.device)
+    phase = steps.view(n, *[1] * (y.re.ndim - 1)) * belief.angle
     turn = SplitComplex(phase.cos(), phase.sin())
     y = y.scaled(belief.noise.rsqrt()).times_conjugate(turn)
     d = y.delayed()
-    uses = torch.stack([*y.minus(d.scaled(radius)), *d], 1).unbind()
+    u = [now.addcmul(before, radius, value=-1) for now, before in zip(y, d, strict=True)]
+    uses = torch.stack([*u, *(part.expand_as(u[0]) for part in d)], 1).unbind()
 
-    diagonal = 1 + belief.relay_noise
+    diagonal = (1 + belief.relay_noise).expand_as(radius)
     precisions, filtered = [diagonal.reciprocal()], [uses[0]]
     diagonal = diagonal.addcmul(radius, radius)
     for use in uses[1:]:
@@ -163,70 +155,57 @@ def whiten(y: SplitComplex, belief: Belief) -> Form:
         cross = shared.at(slice(lag, None)).times_conjugate(z.at(slice(-lag)))
         real.append(cross.re.addcmul_(entries, turn.re[lag]))
         imaginary.append(cross.im.addcmul_(entries, turn.im[lag]))
-    return Form(torch.cat(w), torch.cat([main, *real, *imaginary]), constant)
+    return Form(torch.cat(w), [main, *real, *imaginary], quadratic_features, constant)
 
 
-def gaussian_scorer(
-    y: SplitComplex, belief: Belief, codebook: Tensor, hypotheses: int = 1
-) -> Scorer:
-    """Score `codebook` under `belief`. Each run of `hypotheses` columns of `y` is one block."""
-    form, n = whiten(y, belief), codebook.shape[1]
-    ones = form.linear.new_ones(len(codebook), 1)
-    linear = torch.cat([linear_features(codebook), ones], 1)
+def gaussian_metric(y: SplitComplex, belief: Belief) -> Metric:
+    """The likelihood of blocks `y` `[n, blocks]` under `belief`, with the gain integrated out."""
+    return form_metric(whiten(y, belief), belief)
 
-    def columns(terms: Tensor, part: slice) -> Tensor:
-        if hypotheses == 1:
-            return terms[..., part]
-        return torch.unflatten(terms, -1, (-1, hypotheses))[..., part, :].flatten(-2)
 
-    def shaped(scores: Tensor) -> Tensor:
-        return torch.unflatten(scores, 1, (-1, hypotheses)) if hypotheses > 1 else scores
-
+def form_metric(form: Form, belief: Belief) -> Metric:
+    """The likelihood `form`, with what `belief` leaves open of the gain integrated out."""
     if belief.gain_variance is None:
         gain = belief.gain * belief.noise.rsqrt()
-        table = torch.cat([quadratic_features(codebook), linear], 1)
-        offset = (form.constant() + belief.log_prior)[None]
-        terms = LOG2_E * torch.cat(
-            [-gain.square() * form.quadratic, 2 * gain * form.linear, offset]
-        )
-        return lambda part: shaped(matmul(table, columns(terms, part)))
+        offset = LOG2_E * (form.constant() + belief.log_prior)[None]
+        quadratic = torch.cat(form.quadratic).mul_(-LOG2_E * gain * gain)
+        terms = torch.cat([quadratic, form.linear * (2 * LOG2_E * gain), offset])
+        return Metric(lambda code, terms: code.dot(_joint(form.features), terms), (terms,))
 
     # For g ~ N(μ, 1/λ) the score is |p + λμ|²/(q + λ) − λμ² − ln(1 + q/λ), the last term
     # halved when only the size of g is in doubt.
     gain, tightness = gain_prior(belief)
+    diagonal, real_gain = form.quadratic[0], belief.phase_known
     # Dividing through by λ leaves 1 + q/λ, and log1p is the fastest of torch's logarithms.
-    numerators = torch.cat([form.linear, (tightness * gain)[None]]) * (LOG2_E / tightness).sqrt()
-    turned = linear_features(torch.view_as_complex(quarter_turn(torch.view_as_real(codebook))))
-    quadratic = torch.cat([quadratic_features(codebook), ones], 1)
-    floor = 1e-6 * n * form.quadratic[:1].abs().detach()  # rounding can take q this far below 0
+    pull = (tightness * gain).expand_as(diagonal[:1])
+    numerators = torch.cat([form.linear, pull]) * (LOG2_E / tightness).sqrt()
+    floor = 1e-6 * len(diagonal) * diagonal[:1].abs().detach()  # rounding can take q below 0
 
-    def fit(part: slice, extra: Tensor | None = None) -> Tensor:
-        """|p + λμ|²/λ + `extra`."""
-        numerator = columns(numerators, part)
-        p = matmul(linear, numerator)
-        if belief.phase_known:
-            p = p.relu_()  # the size of a gain is not negative
-        spare = None if p.requires_grad or torch.compiler.is_exporting() else p
-        p = torch.mul(p, p, out=spare) if extra is None else torch.addcmul(extra, p, p, out=spare)
-        if belief.phase_known:
-            return p
-        quadrature = matmul(turned, numerator[:-1])
-        return p.addcmul_(quadrature, quadrature)
+    def fit(code: Codewords, numerator: Tensor) -> Tensor:
+        """|p + λμ|²/λ."""
+        p = code.dot(linear_features, numerator)
+        if real_gain:
+            return p.clamp_min_(0).square_()  # the size of a gain is not negative
+        quadrature = code.dot(quadrature_features, numerator[:-1])
+        return p.square_().addcmul_(quadrature, quadrature)
+
+    def fast(code: Codewords, numerator: Tensor, denominator: Tensor, occam: Tensor) -> Tensor:
+        return fit(code, numerator).add_(occam).div_(code.dot(form.features, denominator))
+
+    def full(code: Codewords, numerator: Tensor, spreads: Tensor, constant: Tensor) -> Tensor:
+        spread = code.dot(form.features, spreads)
+        scores = fit(code, numerator).div_(spread + 1).add_(constant)
+        return scores.sub_(spread.log1p_(), alpha=LOG2_E * (0.5 if real_gain else 1.0))
 
     if belief.occam is not None:
-        occam = LOG2_E * belief.occam * (1 + form.quadratic[:n].sum(0) / tightness)
-        denominators = torch.cat([form.quadratic, floor + tightness]).div_(tightness)
-        return lambda part: fit(part, occam[part]).div_(matmul(quadratic, denominators[:, part]))
-
-    dimensions = 0.5 if belief.phase_known else 1.0
+        occam = LOG2_E * belief.occam * (1 + diagonal.sum(0) / tightness)
+        denominators = torch.cat([*form.quadratic, floor + tightness]).div_(tightness)
+        return Metric(fast, (numerators, denominators, occam))
     constant = LOG2_E * (form.constant() + belief.log_prior - tightness * gain.square())
-    spreads = torch.cat([form.quadratic, floor]).div_(tightness)
+    return Metric(full, (numerators, torch.cat([*form.quadratic, floor]).div_(tightness), constant))
 
-    def score(part: slice) -> Tensor:
-        spread = matmul(quadratic, columns(spreads, part))
-        volume = spread.log1p()
-        spread = spread + 1 if spread.requires_grad else spread.add_(1)
-        scores = fit(part).div_(spread).add_(columns(constant, part))
-        return shaped(scores.sub_(volume, alpha=dimensions * LOG2_E))
 
-    return score
+@cache
+def _joint(features: Features) -> Features:
+    """`features` without their constant, then `linear_features`."""
+    return lambda codebook: torch.cat([features(codebook)[:, :-1], linear_features(codebook)], 1)

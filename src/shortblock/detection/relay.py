@@ -5,26 +5,29 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from shortblock.compute.products import matmul
 from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.csi import CSI
 from shortblock.core.link import Link
+from shortblock.detection.codewords import Codewords, linear_features
+from shortblock.detection.exhaustive import Metric, ScoringReceiver
 from shortblock.detection.knowledge import RelayKnowledge
-from shortblock.detection.likelihood import Belief, gaussian_scorer, linear_features
-from shortblock.detection.posterior import LOG2_E, Scorer, ScoringReceiver
+from shortblock.detection.likelihood import Belief, gaussian_metric
+from shortblock.detection.posterior import LOG2_E
 
 
 class RelayReceiver(ScoringReceiver):
+    """A subclass writes `aligned_metric`."""
+
     def __init__(self, link: Link) -> None:
         super().__init__()
         self.link = link
 
-    def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
+    def metric(self, y: Tensor, csi: CSI) -> Metric:
         known = RelayKnowledge.of(csi, self.link, y.shape[1])
-        return self.metric(SplitComplex.of(y).times_conjugate(known.phase), known, codebook)
+        return self.aligned_metric(SplitComplex.of(y).times_conjugate(known.phase), known)
 
-    def metric(self, y: SplitComplex, known: RelayKnowledge, codebook: Tensor) -> Scorer:
-        """The scorer for `y`, from which the known phase of the gain has been turned."""
+    def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
+        """The metric of `y` `[n, blocks]`, with the known phase of the gain turned out of it."""
         raise NotImplementedError
 
 
@@ -33,12 +36,12 @@ class NearestReceiver(RelayReceiver):
 
     name = "nearest"
 
-    def metric(self, y: SplitComplex, known: RelayKnowledge, codebook: Tensor) -> Scorer:
+    def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
         belief = mean_belief(known)
         noise = belief.noise * (1 + belief.relay_noise) + belief.pole_variance * known.second_hop
         zero = torch.zeros_like(noise)
         flat = replace(belief, noise=noise, relay_noise=zero, pole_variance=zero)
-        return gaussian_scorer(y, flat, codebook)
+        return gaussian_metric(y, flat)
 
 
 class LoopReceiver(RelayReceiver):
@@ -46,19 +49,19 @@ class LoopReceiver(RelayReceiver):
 
     name = "loop"
 
-    def metric(self, y: SplitComplex, known: RelayKnowledge, codebook: Tensor) -> Scorer:
+    def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
         belief = mean_belief(known)
         noise = belief.noise * (1 + belief.relay_noise + belief.pole_variance)
         zero = torch.zeros_like(noise)
         white = replace(belief, noise=noise, relay_noise=zero)
         if known.hops_variance is not None:
-            return gaussian_scorer(y, white, codebook)
+            return gaussian_metric(y, white)
         if known.h_rr is not None:
             pole = known.h_rr.scaled(known.relay_gain(known.rsi))
             y, white = y.minus(y.delayed().times(pole)), replace(white, pole_variance=zero)
         elif known.rsi_known and known.link.has_loop:
-            return _unknown_phase(y, belief.gain, belief.pole_variance, noise, codebook)
-        return gaussian_scorer(y, white, codebook)
+            return _unknown_phase(y, white)
+        return gaussian_metric(y, white)
 
 
 class GenieReceiver(RelayReceiver):
@@ -66,12 +69,12 @@ class GenieReceiver(RelayReceiver):
 
     name = "genie"
 
-    def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
+    def metric(self, y: Tensor, csi: CSI) -> Metric:
         csi.need("h_rr")
-        return super().scorer(y, csi, codebook)
+        return super().metric(y, csi)
 
-    def metric(self, y: SplitComplex, known: RelayKnowledge, codebook: Tensor) -> Scorer:
-        return gaussian_scorer(y, genie_belief(known), codebook)
+    def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
+        return gaussian_metric(y, genie_belief(known))
 
 
 def mean_belief(known: RelayKnowledge, loop_power: Tensor | None = None) -> Belief:
@@ -112,30 +115,30 @@ def genie_belief(known: RelayKnowledge) -> Belief:
     )
 
 
-def _unknown_phase(
-    y: SplitComplex, gain: Tensor, pole_power: Tensor, noise: Tensor, codebook: Tensor
-) -> Scorer:
+def _unknown_phase(y: SplitComplex, belief: Belief) -> Metric:
     """−‖y − g·c‖²/v + ln I0(2|a|·|dᴴ(y − g·c)|/v), for a pole of known size."""
-    energies = SplitComplex.of(codebook).energy().sum(0)[:, None]
-    table = torch.cat([linear_features(codebook), energies], 1)
+    gain, noise = belief.gain, belief.noise
     distance = torch.cat([*y.scaled(2 * gain), -gain.square()[None]]) * (LOG2_E / noise)
-
-    offset_table = torch.cat([linear_features(codebook), torch.ones_like(energies)], 1)
-    d = y.delayed().scaled(2 * (pole_power + 1e-30).sqrt() / noise)
+    d = y.delayed().scaled(2 * (belief.pole_variance + 1e-30).sqrt() / noise)
     overlap, d = y.times_conjugate(d).total(), d.scaled(-gain)
     real = torch.cat([d.re, d.im, overlap.re[None]])
     imaginary = torch.cat([-d.im, d.re, overlap.im[None]])
 
-    def score(part: slice) -> Tensor:
-        argument = SplitComplex(
-            *(matmul(offset_table, terms[:, part]) for terms in (real, imaginary))
-        )
-        return matmul(table, distance[:, part]).add_(_log2_bessel(argument.energy()))
+    def score(code: Codewords, distance: Tensor, *parts: Tensor) -> Tensor:
+        real, imaginary = (code.dot(linear_features, part) for part in parts)
+        bessel = _log2_bessel(real.square_().addcmul_(imaginary, imaginary))
+        return bessel.add_(code.dot(_distance_features, distance))
 
-    return score
+    return Metric(score, (distance, real, imaginary))
+
+
+def _distance_features(codebook: Tensor) -> Tensor:
+    """`[codewords, 2n + 1]`: real parts, imaginary parts and ‖c‖²."""
+    c = SplitComplex.of(codebook)
+    return torch.cat([*c, c.energy().sum(0, keepdim=True)]).T
 
 
 def _log2_bessel(square: Tensor) -> Tensor:
     """log2 I0(x) + a constant, from x². Within 0.015 nat; torch's i0e is slow and cannot export."""
-    root = (square + 0.473).sqrt_()
-    return torch.add((root - 0.0906).log2().mul_(-0.5), root, alpha=LOG2_E)
+    root = square.add_(0.473).sqrt_()
+    return (root - 1.0906).log1p_().mul_(-LOG2_E / 2).add_(root, alpha=LOG2_E)

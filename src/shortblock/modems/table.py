@@ -17,7 +17,9 @@ from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.core.receiver import Receiver
 from shortblock.core.units import noise_power
-from shortblock.detection.choice import RECEIVERS, receiver_for
+from shortblock.detection.choice import RECEIVERS, RELAY_ONLY, receiver_for
+from shortblock.detection.prepared import Prepared
+from shortblock.detection.shortlist import MAX_FULL_BITS
 from shortblock.modulation.power import normalise
 from shortblock.modulation.textbook import SCHEMES
 
@@ -25,28 +27,11 @@ MAX_USES = 32
 
 
 class TableModem(Modem):
-    """A subclass supplies `codebook` and `active_receiver`."""
-
-    def active_receiver(self, csi: CSI) -> Receiver:
-        raise NotImplementedError
+    """A subclass supplies `codebook`."""
 
     def encode(self, bits: Tensor) -> Tensor:
         pairs = torch.view_as_real(self.codebook)
         return torch.view_as_complex(pairs.index_select(0, to_index(bits)))
-
-    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
-        return self.active_receiver(csi).forward(y, self._with_noise(csi, y), self.codebook)
-
-    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
-        return self.active_receiver(csi).decide(y, self._with_noise(csi, y), self.codebook)
-
-    def _with_noise(self, csi: CSI, y: Tensor) -> CSI:
-        """Not told N0, a code trained on a direct link takes that of its middle training level."""
-        levels = self.recipe.get("levels")
-        if csi.noise_power is not None or not levels or not self.link or self.link.relay_gain:
-            return csi
-        noise = noise_power(median(level[0] for level in levels), self.k / self.n)
-        return replace(csi, noise_power=torch.full_like(y[:, 0].real, noise))
 
 
 class CodebookModem(TableModem):
@@ -68,7 +53,8 @@ class CodebookModem(TableModem):
         named = isinstance(receiver, str)
         self.receiver = one_of("receiver", receiver, RECEIVERS) if named else receiver
         self.register_buffer("pairs", torch.zeros(2**k, n, 2, dtype=torch.float32))
-        self._built: dict[tuple[Link, torch.device], Receiver] = {}
+        self._built: dict[tuple[Link, torch.device], Receiver[Any]] = {}
+        self._prepared: Prepared[object] = Prepared()
 
     @classmethod
     def from_codewords(
@@ -105,6 +91,30 @@ class CodebookModem(TableModem):
     def codebook(self) -> Tensor:
         return torch.view_as_complex(self.pairs)
 
+    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
+        receiver = self.active_receiver(csi)
+        return receiver.forward(y, self._with_noise(csi, y), self._code_for(receiver))
+
+    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
+        receiver = self.active_receiver(csi)
+        return receiver.decide(y, self._with_noise(csi, y), self._code_for(receiver))
+
+    def _code_for(self, receiver: Receiver[Any]) -> object:
+        sources = [*self.parameters(), *self.buffers()]
+        return self._prepared.get(lambda: receiver.prepare(self.codebook), sources, receiver)
+
+    def _with_noise(self, csi: CSI, y: Tensor) -> CSI:
+        """Not told N0, a code trained on a direct link takes that of its middle training level."""
+        levels = self.recipe.get("levels")
+        if csi.noise_power is not None or not levels or not self.link or self.link.relay_gain:
+            return csi
+        noise = noise_power(median(level[0] for level in levels), self.k / self.n)
+        return replace(csi, noise_power=y.real.new_full(y.shape[:1], noise))
+
+    @property
+    def decides_codewords(self) -> bool:
+        return self.active_receiver(CSI()).decides_codewords
+
     @property
     def decides_by_its_llrs(self) -> bool:
         return not isinstance(self.receiver, Receiver)
@@ -113,7 +123,7 @@ class CodebookModem(TableModem):
     def receiver_name(self) -> str:
         return self.active_receiver(CSI()).name
 
-    def active_receiver(self, csi: CSI) -> Receiver:
+    def active_receiver(self, csi: CSI) -> Receiver[Any]:
         if isinstance(self.receiver, Receiver):
             return self.receiver
         link = self.link or self._link_of(csi)
@@ -125,7 +135,7 @@ class CodebookModem(TableModem):
 
     def _link_of(self, csi: CSI) -> Link:
         relay_fields = {"h_sr", "h_rd", "relay_gain", "h_rr", "rsi_power"} & set(csi.known())
-        if relay_fields or self.receiver in ("loop", "nearest", "genie"):
+        if relay_fields or self.receiver in RELAY_ONLY:
             return Link("relay").resolve(coherent=self.coherent)
         return Link("awgn" if csi.h is None else "rayleigh").resolve(coherent=self.coherent)
 
@@ -142,6 +152,8 @@ class CodebookModem(TableModem):
 
     def declared_identity(self) -> Identity:
         named = self.receiver if isinstance(self.receiver, str) else None
+        relayed = self.link is not None and self.link.channel == "relay"
+        listed = relayed and self.k > MAX_FULL_BITS and self.receiver in (None, "exact")
         return Identity(
             "CodebookModem",
             k=self.k,
@@ -149,4 +161,5 @@ class CodebookModem(TableModem):
             scheme=self.scheme,
             coherent=self.coherent,
             receiver=named,
+            revision=1 if listed else None,
         )

@@ -1,5 +1,7 @@
 """The `matched` receiver: the loop's likelihood, with a tiny network in place of a prior."""
 
+from typing import Any, cast
+
 import torch
 from torch import Tensor, nn
 
@@ -7,8 +9,9 @@ from shortblock.compute.products import matmul
 from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.csi import CSI
 from shortblock.core.identity import Identity
-from shortblock.detection.likelihood import Belief, gaussian_scorer
-from shortblock.detection.posterior import Scorer, ScoringReceiver
+from shortblock.detection.codewords import Codewords
+from shortblock.detection.exhaustive import Metric, ScoringReceiver
+from shortblock.detection.likelihood import Belief, gaussian_metric
 
 TINY = 1e-18
 _WIDTH = 32
@@ -98,16 +101,24 @@ class BeliefNetwork(Perceptron):
         return Identity("BeliefNetwork", coherent=self.coherent)
 
 
-class LearnedReceiver(ScoringReceiver):
+_Scoring: Any = ScoringReceiver
+
+
+class LearnedReceiver(_Scoring):  # type: ignore[misc]
     name = "matched"
 
     def __init__(self, n: int, coherent: bool) -> None:
         super().__init__()
         self.network = BeliefNetwork(n, coherent)
 
-    def scorer(self, y: Tensor, csi: CSI, codebook: Tensor) -> Scorer:
-        signal, belief = self.network.belief(y, csi)
-        return gaussian_scorer(signal, belief, codebook)
+    def metric(self, y: Tensor, csi: CSI) -> Metric:
+        return gaussian_metric(*self.network.belief(y, csi))
+
+    def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
+        return cast(Tensor, super().forward(y, csi, Codewords(codebook)))
+
+    def decide(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
+        return cast(Tensor, super().decide(y, csi, Codewords(codebook)))
 
     def declared_identity(self) -> Identity:
         return Identity(
