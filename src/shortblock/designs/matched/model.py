@@ -1,24 +1,22 @@
 """The `matched` design on the relay: a free codebook, learned through the loop's likelihood."""
 
-from numbers import Real
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from shortblock.core.csi import CSI
-from shortblock.core.errors import InputError, one_of, whole_number
+from shortblock.core.errors import whole_number
 from shortblock.core.identity import Identity
 from shortblock.core.labels import label_table
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.core.receiver import Receiver
-from shortblock.core.units import from_db
 from shortblock.designs.matched.calibration import LlrCalibration
 from shortblock.designs.matched.correction import Correction
 from shortblock.designs.matched.receiver import LearnedReceiver
 from shortblock.modems.table import MAX_USES, CodebookModem, TableModem
-from shortblock.modulation.power import POWER_CONSTRAINTS, normalise, under_peak
+from shortblock.modulation.power import Constraint
 
 MAX_MATCHED_BITS = 10
 
@@ -42,10 +40,8 @@ class LearnedForRelay(Modem):
         tempered: bool,
     ) -> None:
         super().__init__(k, whole_number("n", n, 1, MAX_USES))
-        self.coherent, self.power = coherent, one_of("power", power, POWER_CONSTRAINTS)
-        if peak is not None and not (isinstance(peak, Real) and 0 <= float(peak) <= 30):
-            raise InputError(f"peak must be from 0 to 30 dB above the mean power, not {peak!r}")
-        self.peak = peak
+        self.coherent, self.constraint = coherent, Constraint(power, peak)
+        self.power, self.peak = self.constraint.power, peak
         self.correction = Correction(self.k, self.n, coherent) if correction else None
         # Registered even when absent, so that one added after training takes the same place.
         self.register_module("tempering", LlrCalibration(coherent) if tempered else None)
@@ -119,8 +115,7 @@ class MatchedModem(LearnedForRelay, TableModem):
     @property
     def codebook(self) -> Tensor:
         rows = torch.addmm(self.free + self.constant, self.signs, self.linear)
-        words = normalise(torch.view_as_complex(rows.reshape(-1, self.n, 2)), self.power)
-        return words if self.peak is None else under_peak(words, self.power, from_db(self.peak))
+        return self.constraint.applied(torch.view_as_complex(rows.reshape(-1, self.n, 2)))
 
     @torch.no_grad()
     def adopt(self, codebook: Tensor) -> None:
