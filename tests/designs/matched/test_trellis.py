@@ -4,7 +4,8 @@ from oracles import assert_llrs_close, receive
 
 import shortblock as sb
 from shortblock.designs.matched.trellis_model import TrellisModem
-from shortblock.detection.likelihood import gaussian_scorer
+from shortblock.detection.codewords import Codewords
+from shortblock.detection.likelihood import gaussian_metric
 from shortblock.detection.posterior import label_sides, llrs_of, mass_of
 from shortblock.modems.loading import build_modem
 
@@ -19,7 +20,7 @@ def test_with_no_merging_it_equals_scoring_every_codeword(coherent, k, n):
     modem = untrained(k=k, n=n, coherent=coherent, memory=8)
     modem.network.biases[-1][-1] = -0.5  # no Occam term, which the two scale differently
     _, (y, csi, _) = receive(modem, "relay", 12, 0, blocks=200)
-    scores = gaussian_scorer(*modem.network.belief(y, csi), modem.codebook)(slice(None))
+    scores = gaussian_metric(*modem.network.belief(y, csi)).scores(Codewords(modem.codebook))
     expected = llrs_of(label_sides(2**k, y.device) @ mass_of(scores))
     assert_llrs_close(modem.decode(y, csi).clamp(-25, 25), expected.clamp(-25, 25), 0.02)
 
