@@ -22,10 +22,14 @@ def channel(
     n: Annotated[
         int | None, option("USES", "The block length, if the recording is not frames.", "--n")
     ] = None,
+    sps: radio_options.Sps = None,
+    roll_off: radio_options.RollOff = None,
+    format: radio_options.Format = None,
     csi_file: Annotated[
         str | None, option("FILE", "Where the CSI goes; by default NAME.csi.npz, by the output.")
     ] = None,
     seed: options.Seed = 0,
+    device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
     """Pass a recording through a simulated channel."""

@@ -7,13 +7,24 @@ from typing import Annotated
 
 import typer
 
-from shortblock.cli.progress import progress
+from shortblock.cli.options import option
+from shortblock.core.progress import progress
 
-FORMATS = ".sigmf, .sigmf-meta, .cf32 or .npy, or - for complex64 through a pipe."
+FORMATS = ".cf32, .cs16, .cs8, .cu8, .wav, .sigmf, .sigmf-meta or .npy, or - for a pipe."
 Modem = Annotated[
     str, typer.Argument(metavar="MODEM", help="A model file, a codebook file or a built-in name.")
 ]
 Recording = Annotated[str, typer.Argument(metavar="RECORDING", help=FORMATS)]
+Sps = Annotated[
+    float | None,
+    option("N", "Samples a symbol, whole or not; 1 by default, for no pulses.", "--sps"),
+]
+RollOff = Annotated[
+    float | None, option("X", "Roll-off of the root-raised-cosine pulses; 0.35 by default.")
+]
+Format = Annotated[
+    str | None, option("TYPE", "cf32, cs16, cs8 or cu8, where the name does not say.", "--format")
+]
 
 
 @contextmanager

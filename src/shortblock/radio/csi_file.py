@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO, cast
 
 import numpy as np
 import torch
@@ -21,6 +20,7 @@ from torch import Tensor
 from shortblock.core.csi import CSI
 from shortblock.core.errors import InputError
 from shortblock.core.link import Link
+from shortblock.radio.samples import Complex
 from shortblock.radio.streams import NpyWriter, Place, read_npy_header, writing
 
 _MARKED_SAMPLES = 256
@@ -30,13 +30,17 @@ def csi_path(recording: Place) -> Path:
     """
     >>> csi_path("rx.sigmf").name
     'rx.csi.npz'
+    >>> csi_path("rx.sigmf.gz").name
+    'rx.csi.npz'
     """
-    return Path(recording).with_suffix(".csi.npz")
+    path = Path(recording)
+    packed = path.stem.lower().endswith(".sigmf")
+    return (path.with_suffix("") if packed else path).with_suffix(".csi.npz")
 
 
-def mark_of(start: Tensor) -> int:
+def mark_of(start: Complex) -> int:
     """What ties a CSI file to the recording that begins with the samples `start`."""
-    return zlib.crc32(start.flatten()[:_MARKED_SAMPLES].numpy().tobytes())
+    return zlib.crc32(start.ravel()[:_MARKED_SAMPLES].tobytes())
 
 
 @contextmanager
@@ -44,10 +48,10 @@ def new_csi_file(place: Place, link: Link) -> Iterator[Callable[[Tensor, CSI], N
     """Yield a function that takes received blocks `[blocks, n]` and appends their CSI."""
     about: dict[str, object] = {"link": link.as_data()}
     with TemporaryFile(dir=Path(place).parent) as spool:
-        rows = NpyWriter(cast(BinaryIO, spool))
+        rows = NpyWriter(spool)
 
         def write(y: Tensor, csi: CSI) -> None:
-            about.setdefault("mark", mark_of(y))
+            about.setdefault("mark", mark_of(y.numpy()))
             about["n"] = y.shape[1]
             columns = {name: value.numpy() for name, value in csi.known().items()}
             types = [(name, value.dtype, value.shape[1:]) for name, value in columns.items()]
@@ -73,13 +77,18 @@ class CsiFile:
             self.link, self.n = Link(**about["link"]).resolve(), int(about["n"])
             self.mark = about.get("mark")
             self._file = stack.enter_context(archive.open("blocks.npy"))
-            (self._rows,), self._dtype = read_npy_header(cast(BinaryIO, self._file))
+            (self._rows,), self._dtype = read_npy_header(self._file)
             self._first = self._file.tell()
             self.blocks(0, 1)
         except OSError as error:
             raise InputError(f"cannot read {place}: {error.strerror}") from error
         except (zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:
             raise InputError(f"{place} is not a CSI file from `shortblock channel`") from error
+
+    @property
+    def is_by_block(self) -> bool:
+        """Whether its link has no frames. The gains of one that has are measured from pilots."""
+        return not getattr(self.link, "coherence", None)
 
     def blocks(self, first: int, count: int) -> CSI:
         """The CSI of `count` blocks from block `first`. Past either end, that of the end."""

@@ -1,9 +1,10 @@
-"""From frames of samples to the inner modem's LLRs, with a CSI file or from the pilots."""
+"""From a burst's symbols to the inner modem's LLRs, by each receiver that may suit them."""
 
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,79 +13,113 @@ from shortblock.core.errors import InputError
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.links.transmission import channel_for
-from shortblock.modems.checks import check_modem
+from shortblock.modems.checks import check_modem, evaluating
 from shortblock.modems.outer import decode_in_tiles
+from shortblock.radio.block_fading import BlockFadingEstimator
 from shortblock.radio.csi_file import CsiFile, phase_of
-from shortblock.radio.faded import FadedChannel
-from shortblock.radio.layout import PREAMBLE, Layout
-from shortblock.radio.search import Frames
-from shortblock.radio.steady import SteadyChannel
+from shortblock.radio.layout import PREAMBLE, FrameLayout
+from shortblock.radio.samples import Complex, Index, Real
+from shortblock.radio.synchronisation import Burst, Synchronised
+
+
+class Blocks(NamedTuple):
+    """The codewords of some bursts of a batch, as the modem's own receiver is given them."""
+
+    rows: Index
+    y: Tensor
+    """`[rows, blocks, n]`. Each field of `csi` has those first two axes."""
+    csi: CSI
+
+    def of(self, chosen: list[int]) -> "Blocks":
+        return Blocks(self.rows[chosen], self.y[chosen], self.csi[chosen])
+
+    def decoded(self, modem: Modem) -> "Attempt":
+        csi = self.csi.map(lambda value: value.flatten(0, 1))
+        with evaluating(modem):
+            llr = decode_in_tiles(modem, self.y.flatten(0, 1), csi)
+        return Attempt(self.rows, llr.reshape(*self.y.shape[:2], modem.k))
+
+
+class Attempt(NamedTuple):
+    rows: Index
+    llr: Tensor
+    """`[rows, blocks, k]`."""
 
 
 class Demodulated(NamedTuple):
-    llr: Tensor
-    """`[frames, data blocks, k]`."""
-    noise: Tensor
-    """`[frames]`: N0."""
-    frequency: Tensor
-    """`[frames]`: the offset in radians a symbol."""
+    attempts: list[Attempt]
+    """The best first. A burst that fails its CRC in one is tried in the next that has it."""
+    blocks: Blocks
+    noise: Real
+    """`[rows]`, as those below: N0, at unit gain."""
+    frequency: Real
+    """In radians a symbol."""
+    loops: list[tuple[complex, ...]]
 
 
-class Demodulator:
-    """Estimates the channel of each frame. `asked` is the link to assume where blocks fade."""
+class SteadyDemodulator:
+    """For a channel that holds from block to block, as a real one does."""
 
-    def __init__(self, modem: Modem, layout: Layout, asked: Link) -> None:
+    def __init__(self, modem: Modem) -> None:
+        self.modem = modem
+        self._plain = _for_unit_gain(modem)
+        # A correction, or training on a capture, knows of distortions that no linear filter undoes.
+        corrected = getattr(modem, "correction", None) is not None
+        self._adapted = corrected or bool(modem.recipe.get("recording"))
+
+    def demodulate(self, burst: Burst, got: Synchronised, rows: Index) -> Demodulated:
+        y = torch.from_numpy(got.z[rows][:, burst.blocks].astype(np.complex64))
+        noise = torch.from_numpy(got.noise[rows][:, burst.blocks[:, y.shape[2] // 2]]).float()
+        own = Blocks(rows, y, _unit_gain(self.modem, noise))
+        attempts = [own.decoded(self.modem)] if self._adapted else []
+        loops: list[tuple[complex, ...]] = [()] * len(rows)
+        if not self._adapted or self._plain is not self.modem:
+            attempts.append(Blocks(rows, y, _unit_gain(self._plain, noise)).decoded(self._plain))
+        return Demodulated(attempts, own, np.median(noise, 1), got.frequency[rows], loops)
+
+
+class BlockFadingDemodulator:
+    """For the papers' links without a CSI file. `asked` is the link to assume."""
+
+    def __init__(self, modem: Modem, layout: FrameLayout, asked: Link) -> None:
         self.modem, self.layout = modem, layout
-        remembered = modem.link.channel if modem.link else None
-        channel = asked.implied_channel() or remembered
+        channel = asked.implied_channel() or (modem.link.channel if modem.link else None)
         asked = replace(
             asked, channel="relay" if channel in (None, "awgn") else channel, effects=""
         )
-        self._faded_link = replace(asked.resolve(modem.link, coherent=modem.coherent), csi="none")
-        self._steady = SteadyChannel(layout)
-        self.lacks_csi = False
-        """Whether frames faded block by block, and the modem is one that needs to know how."""
+        self._link = replace(asked.resolve(modem.link, coherent=modem.coherent), csi="none")
 
-    def demodulate(self, frames: Frames) -> Demodulated:
+    def demodulate(self, frames: Complex, rows: Index) -> Demodulated:
+        """Raises InputError if the modem cannot do without CSI."""
+        modem, y = self._blind, torch.from_numpy(frames)
         # Phases alone found the frames. From here on, energies must fit in float32.
-        y = frames.y / frames.y[:, : len(PREAMBLE)].abs().mean(1, keepdim=True).clamp_min(1e-37)
-        llr = torch.zeros(len(y), len(self.layout.data), self.modem.k, dtype=torch.float32)
-        frequency, steady = self._steady.frequency(y)
-        noise = torch.ones(len(y), dtype=torch.float32)
-        if steady.any():
-            blocks, noises = self._steady.equalise(y[steady], frequency[steady])
-            llr[steady] = _decode(self._unfaded, blocks, _unit_gain(self._unfaded, noises))
-            noise[steady] = noises.median(1).values
-        if (faded := ~steady).any():
-            self.lacks_csi |= self.modem.coherent
-            # A dropout makes a frame look faded too, and must not end the run.
-            try:
-                modem = self._blind
-                frequency[faded] = self._faded.frequency(y[faded])
-                blocks, csi = self._faded.equalise(y[faded], frequency[faded])
-                llr[faded], noise[faded] = _decode(modem, blocks, csi), csi.noise_power[:, 0]
-            except InputError:
-                self.lacks_csi = True
-        return Demodulated(llr, noise, frequency)
+        y = y / y[:, : len(PREAMBLE)].abs().mean(1, keepdim=True).clamp_min(1e-37)
+        frequency = self._estimator.frequency(y)
+        blocks = Blocks(rows, *self._estimator.equalise(y, frequency))
+        noise = blocks.csi.need("noise_power")[:, 0].numpy()
+        attempts = [blocks.decoded(modem)]
+        return Demodulated(attempts, blocks, noise, frequency.numpy(), [()] * len(rows))
 
     @cached_property
-    def _unfaded(self) -> Modem:
-        return _for_unit_gain(self.modem)
-
-    @cached_property
-    def _faded(self) -> FadedChannel:
-        return FadedChannel(self.layout, self.modem, self._faded_link)
+    def _estimator(self) -> BlockFadingEstimator:
+        with evaluating(self.modem):
+            return BlockFadingEstimator(self.layout, self.modem, self._link)
 
     @cached_property
     def _blind(self) -> Modem:
-        return _checked_for(self.modem, self._faded_link)
+        return _checked_for(self.modem, self._link)
 
 
 class InformedDemodulator:
     """Takes the channel from a CSI file. Frames come with its phase removed, as they were found."""
 
-    def __init__(self, modem: Modem, layout: Layout, file: CsiFile) -> None:
+    def __init__(self, modem: Modem, layout: FrameLayout, file: CsiFile) -> None:
         self.layout, self.file = layout, file
+        if file.n != modem.n:
+            raise InputError(
+                f"{file.place} is for blocks of n={file.n}, and {modem.name} has n={modem.n}: "
+                "decode with the modem that encoded the recording"
+            )
         self._unfaded = file.link.channel == "awgn"
         try:
             self.modem = _for_unit_gain(modem) if self._unfaded else _checked_for(modem, file.link)
@@ -92,31 +127,25 @@ class InformedDemodulator:
             raise InputError(
                 f"the `channel` run behind {file.place} does not suit: {error}"
             ) from error
-        self.lacks_csi = False
 
-    def demodulate(self, frames: Frames) -> Demodulated:
-        n, data, count = self.layout.n, self.layout.data, len(self.layout.template)
-        parts = [self.file.blocks(start // n, count)[data] for start in frames.starts]
+    def demodulate(self, frames: Complex, starts: Real) -> Demodulated:
+        n, data, rows = self.layout.n, torch.from_numpy(self.layout.data), np.arange(len(frames))
+        count = self.layout.symbols // n
+        parts = [self.file.blocks(int(start) // n, count)[data] for start in starts]
         known = {name: torch.cat([part.need(name) for part in parts]) for name in parts[0].known()}
         csi = CSI(**known)
-        y = frames.y.unflatten(1, (-1, n)).index_select(1, data)
+        y = torch.from_numpy(frames[:, self.layout.burst.blocks])
         y = (y.flatten(0, 1) * phase_of(csi)).view_as(y)
-        csi = csi.map(lambda value: value.unflatten(0, y.shape[:2]))
-        noise = csi.need("noise_power")[:, 0]
-        if self._unfaded:
-            csi = _unit_gain(self.modem, csi.noise_power)
-        return Demodulated(_decode(self.modem, y, csi), noise, torch.zeros_like(noise))
-
-
-def _decode(modem: Modem, y: Tensor, csi: CSI) -> Tensor:
-    """`y` `[frames, blocks, n]` → LLRs `[frames, blocks, k]`."""
-    llr = decode_in_tiles(modem, y.flatten(0, 1), csi.map(lambda value: value.flatten(0, 1)))
-    return llr.cpu().reshape(*y.shape[:2], modem.k)
+        csi = _unit_gain(self.modem, csi.need("noise_power")) if self._unfaded else csi
+        blocks = Blocks(rows, y, csi.map(lambda value: value.unflatten(0, y.shape[:2])))
+        noise = blocks.csi.need("noise_power")[:, 0].numpy()
+        return Demodulated([blocks.decoded(self.modem)], blocks, noise, 0 * noise, [()] * len(y))
 
 
 def _checked_for(modem: Modem, link: Link) -> Modem:
     bound = modem.for_link(link)
-    check_modem(bound, channel_for(link))
+    with evaluating(bound):
+        check_modem(bound, channel_for(link))
     return bound
 
 

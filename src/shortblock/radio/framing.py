@@ -1,18 +1,72 @@
 """What both ends work out from a modem and the outer code's options."""
 
+import copy
+import logging
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import TypeAlias, TypedDict
 
+import numpy as np
+import torch
+from torch import Tensor
+
+from shortblock.compute.devices import describe_device, pick_device
+from shortblock.core.errors import InputError
 from shortblock.core.modem import Modem
 from shortblock.modems.loading import load
 from shortblock.modems.outer import OuterCoded, inner_of, outer_size
 from shortblock.radio.header import FORMAT, Header
-from shortblock.radio.layout import Layout
-from shortblock.radio.packets import PacketFormat
+from shortblock.radio.layout import FrameLayout
+from shortblock.radio.pieces import PieceFormat
 
+ModemSource: TypeAlias = Modem | str | PathLike[str] | np.ndarray | Tensor
 # How much of a recording is in memory at once.
 BATCH_SYMBOLS = 2**20
+
+
+class ModemOptions(TypedDict, total=False):
+    """The keywords that say what is sent, and where it is worked out.
+
+    Attributes:
+        outer: `"ldpc"` puts the 5G code round the modem.
+        outer_k: Its information bits.
+        outer_n: Its coded bits.
+        labels: The file of a codebook's labels, as in `load`.
+        layout: How a codebook file is laid out, as in `load`.
+        device: `"auto"`, `"cpu"` or `"cuda"`, for the modem and the outer code.
+    """
+
+    outer: str | None
+    outer_k: int | None
+    outer_n: int | None
+    labels: str | PathLike[str] | None
+    layout: str | None
+    device: str
+
+
+def check_keywords(given: object, allowed: type) -> None:
+    """Python checks no keyword that a TypedDict describes."""
+    for name in set(given) - allowed.__annotations__.keys():  # type: ignore[call-overload]
+        raise TypeError(f"unexpected keyword argument {name!r}")
+
+
+def modem_for(source: ModemSource, options: ModemOptions, *, long: bool = False) -> Modem:
+    """The modem, in any outer code, on its device. A GPU is worth starting for a `long` job."""
+    size = outer_size(options.get("outer"), options.get("outer_k"), options.get("outer_n"))
+    modem = load(source, labels=options.get("labels"), layout=options.get("layout"))
+    inner = inner_of(modem)
+    if inner.blocks > 1 or max(inner.k, inner.n) > 256:
+        raise InputError(
+            f"the radio takes a modem of one block with k and n up to 256, not {inner.name} "
+            f"(k={inner.k}, n={inner.n}, {inner.blocks} blocks)"
+        )
+    modem = OuterCoded(modem, *size) if size else modem
+    # A user's own modem may have been written for the CPU alone.
+    pays = long and modem.gpu_pays and type(inner).__module__.startswith("shortblock.")
+    device = pick_device(options.get("device", "auto"), gpu_pays=pays)
+    if device != torch.device("cpu"):
+        logging.getLogger("shortblock").info(f"working on {describe_device(device)}")
+    return modem if modem.device == device else copy.deepcopy(modem).to(device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,40 +75,25 @@ class Framing:
     """The inner modem."""
     outer: OuterCoded | None
     header: Header
-    layout: Layout
-    packets: PacketFormat
+    layout: FrameLayout
+    pieces: PieceFormat
 
     @classmethod
-    def of(
-        cls,
-        source: Any,
-        outer: str | None,
-        outer_k: int | None,
-        outer_n: int | None,
-        labels: str | PathLike[str] | None,
-        layout: str | None,
-    ) -> "Framing":
-        size = outer_size(outer, outer_k, outer_n)
-        modem = load(source, labels=labels, layout=layout)
-        modem = OuterCoded(modem, *size) if size else modem
+    def of(cls, modem: Modem) -> "Framing":
         coded = modem if isinstance(modem, OuterCoded) else None
         header = Header.of(inner_of(modem), None if coded is None else (coded.k, coded.code.n))
-        frame = Layout.of(header)
-        return cls(inner_of(modem), coded, header, frame, PacketFormat(frame.bits))
-
-    @property
-    def rate(self) -> float:
-        return frame_rate(self.layout)
+        frame = FrameLayout.of(header)
+        return cls(inner_of(modem), coded, header, frame, PieceFormat(frame.bits))
 
     @property
     def description(self) -> str:
         outer = "none" if self.outer is None else self.outer.outer_name
         return (
-            f"shortblock frames, format {FORMAT}, one sample a symbol; "
-            f"modem {self.modem.name} ({self.header}); outer code {outer}"
+            f"shortblock frames, format {FORMAT}; modem {self.modem.name} ({self.header}); "
+            f"outer code {outer}"
         )
 
 
-def frame_rate(layout: Layout) -> float:
-    """Bits of the file in each symbol, with everything that a frame holds charged."""
-    return 8 * PacketFormat(layout.bits).capacity / layout.symbols
+def frame_rate(layout: FrameLayout) -> float:
+    """Bits of the file in each symbol of a full frame, with everything that it holds charged."""
+    return 8 * PieceFormat(layout.bits).capacity / layout.symbols

@@ -10,8 +10,6 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from shortblock.core.errors import InputError
 from shortblock.core.link import Link
@@ -19,6 +17,7 @@ from shortblock.core.modem import Modem
 from shortblock.modems.checks import evaluating
 from shortblock.modems.loading import load
 from shortblock.modulation.textbook import SCHEMES
+from shortblock.radio.samples import Complex
 from shortblock.radio.sequences import fixed_bytes, fixed_symbols
 
 FORMAT = 1
@@ -51,29 +50,24 @@ class Header:
 
     @classmethod
     def of(cls, modem: Modem, outer: tuple[int, int] | None) -> "Header":
-        if modem.blocks > 1 or max(modem.k, modem.n) > 256:
-            raise InputError(
-                f"frames take a modem of one block with k and n up to 256, not {modem.name} "
-                f"(k={modem.k}, n={modem.n}, {modem.blocks} blocks)"
-            )
         link = modem.link and replace(modem.link, effects=None).resolve(coherent=modem.coherent)
         return cls(modem.k, modem.n, fingerprint(modem), outer, link, modem.coherent)
 
-    def symbols(self, reference: Tensor) -> Tensor:
+    def symbols(self, reference: complex) -> Complex:
         """The header's symbols, which follow the symbol `reference`."""
         # The link only gives `channel` its defaults, so one that has no number is left unsaid.
         number = _LINKS.index(self.link) if self.link in _LINKS else 0
         link, sizes = number + _COHERENT * self.coherent, self.outer or (0, 0)
         data = _FIELDS.pack(self.version, link, self.k, self.n, *sizes, self.fingerprint)
         bits = np.unpackbits(np.frombuffer(data + crc_hqx(data, 0xFFFF).to_bytes(2), np.uint8))
-        steps: Tensor = _SCRAMBLER * torch.from_numpy(1 - 2 * bits.repeat(2).astype(np.float32))
-        return reference * steps.cumprod(0)
+        symbols: Complex = reference * np.cumprod(_SCRAMBLER * (1 - 2.0 * bits.repeat(2)))
+        return symbols
 
     @classmethod
-    def read(cls, steps: Tensor) -> "Header | None":
+    def read(cls, steps: Complex) -> "Header | None":
         """The header in y[t]·conj(y[t−1]), summed over frames; None if its CRC fails."""
         ones = (steps * _SCRAMBLER.conj()).real.reshape(-1, 2).sum(1) < 0
-        data = np.packbits(ones.numpy()).tobytes()
+        data = np.packbits(ones).tobytes()
         if crc_hqx(data, 0xFFFF):
             return None
         version, link, k, n, outer_k, outer_n, mark = _FIELDS.unpack(data[:-2])

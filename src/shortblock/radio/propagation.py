@@ -1,21 +1,22 @@
 """`apply_channel`: a recording through a simulated channel, with the CSI written beside it."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import torch
-from torch import Tensor
 
+from shortblock.compute.devices import pick_device
 from shortblock.core.csi import CSI
 from shortblock.core.effects import Effects
 from shortblock.core.errors import InputError, whole_number
 from shortblock.core.link import Link
 from shortblock.core.random_streams import checked_seed, keyed_generator
 from shortblock.core.sweeps import parse_sweep
-from shortblock.core.units import to_db
+from shortblock.core.units import from_db, to_db
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import (
     ChannelSource,
@@ -25,25 +26,39 @@ from shortblock.links.transmission import (
     conditions_at,
     open_channel,
 )
-from shortblock.modulation.power import energy
 from shortblock.radio.csi_file import csi_path, new_csi_file
 from shortblock.radio.framing import frame_rate
-from shortblock.radio.header import Header
-from shortblock.radio.layout import PREAMBLE, SYNC_SYMBOLS, Layout
-from shortblock.radio.recordings import Recording, check_recording_output, files_of, new_recording
-from shortblock.radio.search import FrameFinder, first_preamble
-from shortblock.radio.streams import Place, check_output, is_stream
+from shortblock.radio.front_end import FrontEnd
+from shortblock.radio.layout import FrameLayout
+from shortblock.radio.reading import CaptureOptions, open_capture, refuse_damage
+from shortblock.radio.recordings import check_recording_output, files_of, named_kind, new_recording
+from shortblock.radio.samples import Complex
+from shortblock.radio.streams import OnProgress, Place, check_output, is_stream
+from shortblock.radio.stretches import CHUNK_SYMBOLS, SymbolStream
+from shortblock.radio.survey import survey
 
-_CHUNK_SYMBOLS = 2**18
+# Integers leave this much room, in amplitude, above the mean level for fades and peaks.
+_HEADROOM = 8
 
 
 @dataclass(frozen=True)
 class Carried:
+    """What `apply_channel` did.
+
+    Attributes:
+        symbols: How many it carried.
+        channel: The channel's name.
+        link: Its options, with the defaults filled in.
+        ebn0_db: For each bit of a full frame, with all of the frame charged; None with no frames.
+        esn0_db: For each symbol.
+        rsi_db: The residual self-interference; None with no loop.
+        csi_file: Where the CSI went, if anywhere.
+    """
+
     symbols: int
     channel: str
     link: Link
     ebn0_db: float | None
-    """For each bit of the file, with all of a frame charged; None if there are no frames."""
     esn0_db: float
     rsi_db: float | None
     csi_file: Place | None
@@ -64,22 +79,45 @@ def apply_channel(
     fading: str | None = None,
     effects: Effects | None = None,
     n: int | None = None,
+    sps: float | None = None,
+    roll_off: float | None = None,
+    format: str | None = None,
     csi_file: Place | None = None,
     seed: int = 0,
+    device: str = "auto",
     overwrite: bool = False,
-    on_progress: Callable[[str, float], object] | None = None,
+    on_progress: OnProgress | None = None,
 ) -> Carried:
-    """Scale `recording` to unit symbol energy and pass it through a channel, block by block.
+    """Scale a recording to unit symbol energy, and pass it through a simulated link.
 
     The frames' header gives the block length, the rate, and the link that their modem remembers,
-    which these arguments override. Any other recording needs `esn0` and `n`. The CSI goes to
-    `csi_file`, by default `NAME.csi.npz` beside an output that is a file.
+    which these arguments override.
+
+    Args:
+        recording: A file, a named pipe, or `-` for standard input.
+        output: Likewise.
+        channel: `awgn`, `rayleigh`, `relay`, a `Channel`, `mine.py:MyChannel` or a file of gains.
+        ebn0: In dB, for each bit of the file in a full frame, with all of that frame charged.
+        esn0: In dB, in place of `ebn0`. Packets and other recordings need it.
+        rsi: The residual self-interference in dB; 0 by default.
+        csi_quality: The quality of the estimates in the CSI file.
+        n: The block length, for a recording that is not frames.
+        sps: Samples a symbol, of both recordings. By default that in SigMF metadata, or 1.
+        roll_off: That of their pulses; 0.35 by default.
+        format: The type of raw samples whose name does not say, as in a pipe.
+        csi_file: Where the CSI goes. By default `NAME.csi.npz`, beside a file of floats at one
+            sample a symbol.
+        seed: Of the gains and the noise.
+        device: `"cuda"` draws other numbers than `"cpu"`, so `"auto"` keeps to the CPU.
+        overwrite: Replace files that exist.
+        on_progress: Is given a line of text and the share that is done.
     """
     if (ebn0 is None) == (esn0 is None):
         raise InputError("give one of ebn0 and esn0, in dB")
     snr = _level("esn0", esn0) if ebn0 is None else _level("ebn0", ebn0)
     quality = math.inf if csi_quality is None else _level("csi_quality", csi_quality)
-    loop, seed = 0.0 if rsi is None else _level("rsi", rsi), checked_seed(seed)
+    loop_db, seed = 0.0 if rsi is None else _level("rsi", rsi), checked_seed(seed)
+    place = pick_device(device, gpu_pays=False)
     opened = open_channel(channel)
     asked = asked_link(
         opened, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading, effects=effects
@@ -88,58 +126,70 @@ def apply_channel(
         raise InputError("a relay that decodes would not pass preambles and pilots: leave it out")
     if rsi is not None and asked.implied_channel() is None:
         asked = replace(asked, channel="relay")
-    check_recording_output(output, overwrite, *files_of(recording))
-    if csi_file is None and not is_stream(output):
-        csi_file = csi_path(output)
-    if csi_file is not None:
-        if is_stream(csi_file) or not str(csi_file).lower().endswith(".npz"):
-            raise InputError(f"the CSI file {csi_file} must be a file whose name ends in .npz")
-        check_output(csi_file, overwrite)
+    format_in, format_out = (None if named_kind(end) else format for end in (recording, output))
+    component = check_recording_output(output, format_out, overwrite, *files_of(recording))
 
     with ExitStack() as stack:
-        source = Recording(recording, stack)
-        opening = source.read(_CHUNK_SYMBOLS)
-        header, start, size = _survey(source, opening)
-        if header is None and (n is None or esn0 is None):
-            raise InputError(
-                f"no frame was found at the start of {source.name}, so its rate and block length "
-                "are unknown: give --esn0 and --n"
-            )
-        n = whole_number("n", header.n if header and n is None else n, 1, 256)
-        rate = frame_rate(Layout.of(header)) if header else 1.0
+        waveform = CaptureOptions(sps=sps, roll_off=roll_off, format=format_in)
+        source, pulse = open_capture(recording, waveform, stack)
+        plain = component.kind == "f" and not pulse.is_shaped
+        csi_file = _csi_place(csi_file, output, plain, overwrite)
+        front = FrontEnd(source, pulse)
+        first = survey(front, CHUNK_SYMBOLS)
+        header = first.header if first else None
+        if header is None and (esn0 is None or (n is None and first is None)):
+            found = "packets do not say their rate" if first else "no frame was found at its start"
+            needed = "--esn0" if first else "--esn0 and --n, or if it is shaped, --sps"
+            refuse_damage(source, found)
+            raise InputError(f"cannot tell the rate of {source.name}: {found}, so give {needed}")
+        n = whole_number("n", (header.n if header else 1) if n is None else n, 1, 256)
+        rate = frame_rate(FrameLayout.of(header)) if header else 1.0
         link = asked.resolve(header.link, coherent=header.coherent) if header else asked.resolve()
         link.check_levels(rsi, csi_quality)
         carrier = channel_for(link, opened)
-        level = Level(snr - to_db(rate) * (ebn0 is None), loop if link.has_loop else None, quality)
-        conditions = conditions_at([level], rate, torch.zeros(1, dtype=torch.long))
+        level = Level(
+            snr - to_db(rate) * (ebn0 is None), loop_db if link.has_loop else None, quality
+        )
+        conditions = conditions_at([level], rate, torch.zeros(1, dtype=torch.long, device=place))
         esn0_db = level.ebn0_db + to_db(rate)
 
-        about = f"{Path(source.name).name} through {carrier.name} at Es/N0 {esn0_db:.2f} dB"
-        write = stack.enter_context(new_recording(output, about, source.sample_rate))
+        said = f"{Path(source.name).name} through {carrier.name} at Es/N0 {esn0_db:.2f} dB"
+        about = replace(pulse.noted_in(source.about), component=component, description=said)
+        write = stack.enter_context(new_recording(output, about))
         write_csi = stack.enter_context(new_csi_file(csi_file, link)) if csi_file else None
-        symbols = 0
-        # Zeros in front put the frames' blocks on the channel's.
-        for index, x in enumerate(_blocks(source, _padded(opening, -start % n, 0), n)):
-            generator = keyed_generator("channel", seed, index)
-            with torch.no_grad():
-                y, known, _ = carrier.transmit(x[None] / size, conditions, PlainFades(), generator)
-            write(y)
-            if write_csi is not None:
-                noise = conditions.noise_power.expand(len(x))  # a user's channel may leave it out
-                write_csi(y[0], CSI(**{"noise_power": noise, **known[0].known()}))
-            symbols += x.numel()
-            if on_progress is not None:
-                share = source.position / source.length if source.length else 0.0
-                on_progress(f"{symbols:,} symbols", share)
-    return Carried(
-        symbols,
-        carrier.name,
-        link,
-        level.ebn0_db if header else None,
-        esn0_db,
-        level.rsi_db,
-        csi_file,
-    )
+        stream = SymbolStream(front, first, n)
+
+        def received() -> Iterator[Complex]:
+            for index, x in enumerate(stream.chunks()):
+                generator = keyed_generator("channel", seed, index, device=place)
+                sent = torch.from_numpy(x).to(place).reshape(1, -1, n)
+                with torch.no_grad():
+                    y, known, _ = carrier.transmit(sent, conditions, PlainFades(), generator)
+                if write_csi is not None:
+                    # A user's channel may leave the noise out.
+                    noise = conditions.noise_power.expand(sent.shape[1])
+                    rows = CSI(**{"noise_power": noise, **known[0].known()})
+                    write_csi(y[0].cpu(), rows.map(torch.Tensor.cpu))
+                yield y.reshape(1, -1).numpy(force=True)
+                if on_progress is not None:
+                    on_progress(f"{stream.count:,} symbols", source.share_read)
+
+        full_scale = _HEADROOM * math.sqrt(1 + from_db(-esn0_db)) if about.is_integer else 1
+        for samples in pulse.shaped(received()):
+            write(samples / np.float32(full_scale))
+    ebn0_db = level.ebn0_db if header else None
+    return Carried(stream.count, carrier.name, link, ebn0_db, esn0_db, level.rsi_db, csi_file)
+
+
+def _csi_place(asked: Place | None, output: Place, plain: bool, overwrite: bool) -> Place | None:
+    if asked is not None and not plain:
+        raise InputError("a CSI file describes floats at one sample a symbol: leave it out")
+    place = csi_path(output) if asked is None and plain and not is_stream(output) else asked
+    if place is not None:
+        if is_stream(place) or not str(place).lower().endswith(".npz"):
+            raise InputError(f"the CSI file {place} must be a file whose name ends in .npz")
+        check_output(place, overwrite)
+    return place
 
 
 def _level(what: str, value: float | str | None) -> float:
@@ -147,31 +197,3 @@ def _level(what: str, value: float | str | None) -> float:
     if len(levels) != 1:
         raise InputError(f"{what} must be one level here, not the sweep {value!r}")
     return levels[0]
-
-
-def _survey(source: Recording, opening: Tensor) -> tuple[Header | None, int, float]:
-    """The first frame's header and start, and the size of a symbol of unit energy."""
-    finder, (start, _) = FrameFinder(SYNC_SYMBOLS), first_preamble(opening) or (0, 0.0)
-    finder.read_header(opening[None, start:])
-    if finder.header is not None:
-        finder.header.check_version()
-        opening = opening[start : start + len(PREAMBLE)]
-    size = float(energy(opening.to(torch.complex128)).mean().sqrt())
-    if not size:
-        raise InputError(f"{source.name} starts with nothing but zeros: cut them off")
-    return finder.header, start if finder.header else 0, size
-
-
-def _blocks(source: Recording, pending: Tensor, n: int) -> Iterator[Tensor]:
-    """`pending` and the rest of `source` as chunks `[blocks, n]`, the last filled with zeros."""
-    size = _CHUNK_SYMBOLS // n * n
-    while len(pending):
-        if source.truncated:
-            raise InputError(f"{source.name} is truncated: copy or encode it again")
-        chunk = pending[:size]
-        yield _padded(chunk, 0, -len(chunk) % n).reshape(-1, n)
-        pending = torch.cat([pending[size:], source.read(size)])
-
-
-def _padded(x: Tensor, before: int, after: int) -> Tensor:
-    return torch.nn.functional.pad(x, (before, after))

@@ -1,20 +1,28 @@
-"""Recordings of complex samples, read and written a chunk at a time: SigMF, .cf32 and .npy."""
+"""Recordings of complex samples, read and written a chunk at a time: raw, WAV, SigMF and .npy."""
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, BinaryIO
+from typing import IO
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from shortblock.core.errors import InputError, import_extra
-from shortblock.radio.sigmf_files import open_sigmf, write_sigmf
+from shortblock.core.errors import InputError, one_of, whole_number
+from shortblock.radio.samples import (
+    FORMATS,
+    MAX_ANTENNAS,
+    Complex,
+    Metadata,
+    from_bytes,
+    to_stored,
+)
+from shortblock.radio.sigmf_files import ARCHIVES, DAMAGE, DATA, META, open_sigmf, write_sigmf
 from shortblock.radio.streams import (
     NpyWriter,
+    Pipe,
     Place,
     check_output,
     is_stream,
@@ -22,119 +30,197 @@ from shortblock.radio.streams import (
     reading,
     writing,
 )
+from shortblock.radio.wav_files import new_wav, read_wav_header
 
-_FORMATS = {
-    **dict.fromkeys((".cf32", ".fc32", ".cfile"), "raw"),
-    **dict.fromkeys((".sigmf-meta", ".sigmf-data"), "pair"),
-    ".sigmf": "archive",
+# By how a name ends: a container, or the format of raw samples.
+_KINDS = {
+    **{f".{name}": name for name in FORMATS},
+    ".fc32": "cf32",
+    ".cfile": "cf32",
+    ".sc16": "cs16",
+    ".sc8": "cs8",
+    **dict.fromkeys((META, DATA, *ARCHIVES), "sigmf"),
+    ".wav": "wav",
     ".npy": "npy",
 }
-_RAW = np.dtype("<c8")
+# No radio gives more, and sums of larger samples would overflow float32.
+_LARGEST = 1e30
 
 
-def format_of(place: Place) -> str:
-    suffix = ".cf32" if is_stream(place) else Path(place).suffix.lower()
-    if suffix not in _FORMATS:
-        raise InputError(
-            f"cannot tell the format of the recording {place}: end its name in .sigmf, "
-            ".sigmf-meta, .cf32 or .npy, or give - for raw complex64 through a pipe"
-        )
-    return _FORMATS[suffix]
+def named_kind(place: Place) -> str | None:
+    """`sigmf`, `wav`, `npy` or a raw format, by how the name ends."""
+    name = Path(place).name.lower()
+    return next((kind for ending, kind in _KINDS.items() if name.endswith(ending)), None)
+
+
+def kind_of(place: Place, format: str | None = None) -> str | None:
+    """Likewise, but `format` decides for raw samples, and a pipe holds nothing else."""
+    named = named_kind(place)
+    if format is not None:
+        format = one_of("format", format, FORMATS)
+    if named is not None and named not in FORMATS and not is_stream(place):
+        return named
+    return format or (named if named in FORMATS else "cf32" if is_stream(place) else None)
+
+
+def _known_kind(place: Place, format: str | None) -> str:
+    if kind := kind_of(place, format):
+        return kind
+    raise InputError(
+        f"cannot tell the format of the recording {place}: end its name in .sigmf, .sigmf-meta, "
+        ".wav, .npy, .cf32, .cs16, .cs8 or .cu8, or give --format"
+    )
 
 
 def files_of(place: Place) -> list[Place]:
     """The files of a recording: for a SigMF pair, its metadata and its data."""
-    if format_of(place) != "pair":
+    if Path(place).suffix.lower() not in (META, DATA) or is_stream(place):
         return [place]
-    return [Path(place).with_suffix(suffix) for suffix in (".sigmf-meta", ".sigmf-data")]
+    return [Path(place).with_suffix(suffix) for suffix in (META, DATA)]
 
 
-def check_recording_output(place: Place, overwrite: bool, *inputs: Place) -> None:
-    if format_of(place) in ("pair", "archive"):
-        import_extra("sigmf", "sigmf")
+def check_recording_output(
+    place: Place, format: str | None, overwrite: bool, *inputs: Place
+) -> np.dtype:
+    """Refuse a recording that cannot be written, and return the type of its I and Q."""
+    kind = _known_kind(place, format)
+    allowed = {"npy": ["cf32"], "wav": ["cs16", "cu8"], "sigmf": list(FORMATS)}.get(kind, [kind])
+    format = format.lower() if format else allowed[0]
+    if format not in allowed:
+        raise InputError(f"a .{kind} file is written as {' or '.join(allowed)}, not {format}")
     for file in files_of(place):
         check_output(file, overwrite, *inputs)
+    return FORMATS[format]
 
 
 class Recording:
-    """An open recording. `read` gives its next samples."""
+    """An open recording. `format` and `antennas` describe raw samples, which cannot say."""
 
-    def __init__(self, place: Place, stack: ExitStack) -> None:
+    def __init__(
+        self, place: Place, stack: ExitStack, format: str | None = None, antennas: int | None = None
+    ) -> None:
         self.name = "the input" if str(place) == "-" else str(place)
         self.position = 0
-        self.length: int | None = None
-        """How many samples it has; None for a pipe."""
-        self.sample_rate: float | None = None
-        self.truncated = False
-        """Whether it ends inside a sample or short of its stated length, as far as is known."""
-        self._next: Callable[[int], np.ndarray]
-        kind = format_of(place)
-        path = files_of(place)[0]
-        file = stack.enter_context(reading(path))
-        if not is_stream(path) and not Path(path).stat().st_size:
-            raise InputError(f"{path} is empty")
-        if kind in ("pair", "archive"):
-            opened, self.truncated = open_sigmf(*map(Path, files_of(place)))
-            self.length = opened.sample_count
-            self.sample_rate = opened.get_global_field("core:sample_rate")
-            self._next = lambda count: opened.read_samples(self.position, count)
-            return
-        dtype = self._open_npy(file) if kind == "npy" else _RAW
-        if not is_stream(path):
-            whole, part = divmod(Path(path).stat().st_size - file.tell(), dtype.itemsize)
-            self.truncated = part > 0 or whole < (self.length or 0)
-            self.length = whole if self.length is None else min(whole, self.length)
-        self._next = lambda count: self._from_bytes(file.read(count * dtype.itemsize), dtype)
+        self.ended = self.truncated = False
+        self.damaged = self.clipped = 0
+        """How many samples were not finite, and how many were at an integer's full scale."""
+        self._first_damaged = 0
+        self._part = b""
+        self._pipe: Pipe | None = None
 
-    def read(self, count: int) -> Tensor:
-        """The next `count` samples as complex64, or as many as are left."""
-        wanted = count if self.length is None else min(count, self.length - self.position)
-        samples = np.array(self._next(wanted) if wanted else [], np.complex64)
-        if not self.position and not len(samples):
+        kind, path = _known_kind(place, format), Path(files_of(place)[0])
+        if format is not None and kind not in FORMATS:
+            raise InputError(f"{self.name} says its own format: leave out --format")
+        if not is_stream(place) and path.is_file() and not path.stat().st_size:
+            raise InputError(f"{path} is empty")
+        if kind == "sigmf":
+            self._file, about = open_sigmf(path, stack)
+        else:
+            self._file = stack.enter_context(reading(path))
+            if kind == "wav":
+                about = read_wav_header(self._file, self.name)
+            elif kind == "npy":
+                about = _npy_metadata(self._file, self.name)
+            else:
+                about = Metadata(FORMATS[kind], 1 if antennas is None else antennas)
+            if is_stream(place):
+                self._pipe = stack.enter_context(closing(Pipe(self._file)))
+            else:
+                left = path.stat().st_size - self._file.tell()
+                self.truncated = left < (about.size or 0)
+                about = replace(about, size=left if about.size is None else min(left, about.size))
+        count = whole_number(f"the antennas of {self.name}", about.antennas, 1, MAX_ANTENNAS)
+        if antennas not in (None, count):
+            raise InputError(f"{self.name} has {count} antenna(s): leave out --antennas")
+        self.about = replace(about, antennas=count)
+        self.length = None if about.size is None else about.size // self.about.sample_size
+        """How many samples it has; None for a pipe."""
+        self.truncated |= (about.size or 0) % self.about.sample_size > 0
+
+    @property
+    def share_read(self) -> float:
+        return self.position / self.length if self.length else 0.0
+
+    @property
+    def damage(self) -> str:
+        """What to say of the samples that were not finite, if there were any."""
+        return (
+            f"{self.name} holds NaN or infinity, first at sample {self._first_damaged:,}: it is "
+            "damaged, or is not complex64 (--format names another type)"
+        ) * (self.damaged > 0)
+
+    def read(self, count: int, patience: float | None = None) -> Complex:
+        """The next `count` samples `[antennas, count]`, with zeros for any that are not finite.
+
+        Fewer come at the end, and from a pipe that is slower than `patience` seconds allow.
+        """
+        size = self.about.sample_size
+        if self._pipe is not None:
+            data = self._part + self._pipe.read(count * size - len(self._part), patience)
+            self.ended = self._pipe.ended and len(data) < count * size
+            whole = len(data) // size * size
+            data, self._part = data[:whole], data[whole:]
+            self.truncated = self.ended and len(self._part) > 0
+        else:
+            left = (self.length or 0) - self.position
+            try:
+                data = self._file.read(min(count, left) * size)
+            except DAMAGE as error:
+                raise InputError(f"{self.name} is truncated or damaged: {error}") from error
+            self.ended = count >= left
+        samples = from_bytes(data, self.about)
+        if self.ended and not self.position and not samples.size:
             state = "truncated" if self.truncated else "empty"
             raise InputError(f"{self.name} is {state}: it holds no samples")
-        if not np.isfinite(samples.view(np.float32)).all():
-            first = self.position + int(np.isfinite(samples).argmin())
-            raise InputError(
-                f"{self.name} holds NaN or infinity, first at sample {first:,}: it is damaged, "
-                "or is not complex64"
-            )
-        self.position += len(samples)
-        return torch.from_numpy(samples)
+        sizes = np.abs(samples.view(np.float32))
+        if self.about.is_integer:
+            self.clipped += int(np.count_nonzero(sizes >= 1))
+        elif not sizes.max(initial=0) < _LARGEST:
+            bad = ~(sizes < _LARGEST).reshape(*samples.shape, 2).all(2)
+            if not self.damaged:
+                self._first_damaged = self.position + int(bad.any(0).argmax())
+            samples[bad], self.damaged = 0, self.damaged + int(bad.sum())
+        self.position += samples.shape[1]
+        return samples
 
-    def _from_bytes(self, data: bytes, dtype: np.dtype) -> np.ndarray:
-        self.truncated |= len(data) % dtype.itemsize > 0
-        return np.frombuffer(data, dtype, len(data) // dtype.itemsize)
 
-    def _open_npy(self, file: BinaryIO) -> np.dtype:
-        try:
-            shape, dtype = read_npy_header(file)
-        except ValueError as error:
-            raise InputError(f"{self.name} is truncated or is not a .npy file") from error
-        self.length = math.prod(shape)
-        if dtype.kind != "c" or (self.length and self.length not in shape):
-            raise InputError(
-                f"{self.name} must hold one row of complex samples, not {dtype} of shape "
-                f"{list(shape)}"
-            )
-        return dtype
+def _npy_metadata(file: IO[bytes], name: str) -> Metadata:
+    try:
+        shape, dtype = read_npy_header(file)
+    except ValueError as error:
+        raise InputError(f"{name} is truncated or is not a .npy file") from error
+    long = [size for size in shape if size != 1]
+    if dtype.kind != "c" or len(long) > 2 or max(long[1:], default=1) > MAX_ANTENNAS:
+        raise InputError(
+            f"{name} must hold one row of complex samples, or a column for each antenna, not "
+            f"{dtype} of shape {list(shape)}"
+        )
+    component = np.empty(0, dtype).real.dtype
+    return Metadata(component, math.prod(long[1:]), math.prod(shape) * dtype.itemsize)
 
 
 @contextmanager
-def new_recording(
-    place: Place, description: str, sample_rate: float | None
-) -> Iterator[Callable[[Tensor], object]]:
-    """Yield a function that appends samples. Only SigMF has room for the other arguments."""
-    kind, path = format_of(place), Path(place)
-    with ExitStack() as stack:
-        if kind in ("raw", "npy"):
-            file = stack.enter_context(writing(place))
+def new_recording(place: Place, about: Metadata) -> Iterator[Callable[[Complex], object]]:
+    """Yield a function that appends samples `[antennas, samples]`."""
+    kind, path = kind_of(place), Path(files_of(place)[0])
+    if kind == "sigmf":
+        with TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
+            data = Path(folder, f"samples{DATA}")
+            with data.open("wb") as raw:
+                yield lambda samples: raw.write(to_stored(samples, about.component).data)
+            write_sigmf(data, about, path)
+        return
+    with writing(place) as file:
+        if kind == "wav":
+            with new_wav(file, about) as write:
+                yield lambda samples: write(to_stored(samples, about.component))
+        elif kind == "npy":
+            rows, shape = NpyWriter(file), (-1,) if about.antennas == 1 else (-1, about.antennas)
+            yield lambda samples: rows.write(samples.T.astype("<c8", order="C").reshape(shape))
         else:
-            folder = stack.enter_context(TemporaryDirectory(prefix=".draft-", dir=path.parent))
-            data = Path(folder, "samples.sigmf-data")
-            file = stack.enter_context(data.open("wb"))
-        write: Callable[[Any], object] = NpyWriter(file).write if kind == "npy" else file.write
-        yield lambda samples: write(np.ascontiguousarray(samples.flatten().numpy(), _RAW))
-        if kind in ("pair", "archive"):
-            file.close()
-            write_sigmf(data, description, sample_rate, *map(Path, files_of(place)))
+
+            def send(samples: Complex) -> None:
+                file.write(to_stored(samples, about.component).data)
+                file.flush()
+
+            yield send

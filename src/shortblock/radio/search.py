@@ -1,129 +1,119 @@
-"""Finding frames in a stream of unknown start, scale, phase and frequency, faded or not.
+"""Finding a preamble of unknown start, scale, phase and frequency, through fades or echoes.
 
 Only phase steps are used: u[t]·conj(u[t−lag]), with u = y/|y|. A fade's phase cancels in them, a
 frequency offset turns them all alike, and the relay's unstable blocks weigh no more than others.
+A strong echo or a DC offset buries those steps, so each place is also scored on what a linear
+predictor leaves of y. For a relay's loop, which has only poles, that is the equalised signal.
 """
 
-from collections.abc import Iterable, Iterator
+import math
+from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
+from numpy.lib.stride_tricks import sliding_window_view
 
-from shortblock.radio.header import Header
-from shortblock.radio.layout import PREAMBLE, SYNC_SYMBOLS
+from shortblock.radio.front_end import Arrivals, FrontEnd
+from shortblock.radio.samples import Complex, Real
 
 _LAGS = (1, 2, 3)
-# On noise or data a score is Gamma(3): it passes these once in 1e8 places, and once in 360.
-_FOUND, _CONFIRMED = 24.0, 10.0
-_WINDOW = 2**14
-# A radio's filters swallow a few symbols at each end of a transmission.
-_MARGIN = 64
+SURE = 35.0
+"""A score that noise or data reach once in 1e12 places."""
+_SPAN = 2**14
+_TINY = 1e-30
 
 
-def _steps(y: Tensor, lag: int) -> Tensor:
-    phase = y.sgn()
-    return phase[..., lag:] * phase[..., :-lag].conj()
+class Sighting(NamedTuple):
+    start: float
+    swapped: bool
+    score: float
+    """On noise or data it is Gamma(3), and so passes s once in 2·exp(s)/s² places."""
 
 
-_PREAMBLE_STEPS = [_steps(PREAMBLE, lag) for lag in _LAGS]
-_PREAMBLE_SPECTRA = [torch.fft.fft(steps, _WINDOW).conj() for steps in _PREAMBLE_STEPS]
+class Preamble:
+    """`symbols`, sought through a predictor of `order` taps that is fitted to each `window`."""
+
+    def __init__(self, symbols: Complex, window: int, order: int) -> None:
+        self.symbols, self.window, self.order = symbols, window, order
+        self._fft_size = 2 ** math.ceil(math.log2(max(4 * len(symbols), 1024)))
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def horizon(self, front: FrontEnd) -> int:
+        """The latest start that can be judged on the samples that have come."""
+        needed = 0 if front.recording.ended else 3 * len(self) // 2 + front.pulse.reach
+        return math.floor(front.held) - needed
+
+    def first(self, front: FrontEnd, first: int, last: int, threshold: float) -> Sighting | None:
+        spans = ((start, min(start + _SPAN, last)) for start in range(first, last, _SPAN))
+        return next((seen for span in spans for seen in self.find(front, *span, threshold)), None)
+
+    def find(self, front: FrontEnd, first: int, last: int, threshold: float) -> list[Sighting]:
+        """The starts from `first` to before `last` that pass `threshold` and their neighbours."""
+        radius, found = len(self) // 2, []
+        for begin in range(first, last, _SPAN):
+            count = min(_SPAN, last - begin)
+            scores = self.scores(front, begin - radius, count + 2 * radius)
+            best, phases = scores.max(0), scores.shape[1] // (count + 2 * radius)
+            reach = radius * phases
+            for place in reach + np.flatnonzero(best[reach:-reach] > threshold):
+                if best[place - reach : place + reach + 1].argmax() == reach:
+                    start, swapped = begin - radius + place / phases, scores[:, place].argmax()
+                    found.append(Sighting(float(start), bool(swapped), float(best[place])))
+        return found
+
+    def scores(self, front: FrontEnd, first: int, count: int) -> Real:
+        """`[2, starts]`, with I and Q straight and swapped. Pulses have two starts a symbol."""
+        phases, size = 1 + front.pulse.is_shaped, count + len(self) + self.order
+        cut = front.cut(Arrivals.at([first]), -self.order, size)
+        y = cut.symbols(-self.order, phases * size, 1 / phases)[0]
+        u = torch.from_numpy(self.phases(y.reshape(len(y), size, phases).transpose(2, 0, 1)))
+        # Overlap-save. Steps have no phase of their own, so those of the antennas add.
+        hop = self._fft_size - len(self)
+        u = torch.nn.functional.pad(u, (0, -count % hop + max(_LAGS)))
+        total = torch.zeros((), dtype=torch.float32)
+        for lag, spectra in zip(_LAGS, self._spectra, strict=True):
+            steps = (u[..., lag:] * u[..., :-lag].conj()).sum(2).unfold(2, self._fft_size, hop)
+            sums = torch.view_as_real(torch.fft.ifft(torch.fft.fft(steps) * spectra)[..., :hop])
+            total = sums.square().add_(total)
+        scores = (total[..., 0] + total[..., 1]).amax(1).flatten(2)[..., :count]
+        return (scores.transpose(1, 2).flatten(1) / (len(self) * len(y))).numpy()
+
+    def phases(self, y: Complex) -> Complex:
+        """`[..., order + count]` → `[2, ..., count]`: y/|y|, and the same after the predictor."""
+        both = np.stack([y[..., self.order :], _innovations(y, self.window, self.order)])
+        parts = both.view(np.float32).reshape(*both.shape, 2)
+        parts /= np.maximum(np.abs(both), _TINY)[..., None]
+        return both
+
+    @cached_property
+    def _spectra(self) -> list[torch.Tensor]:
+        x = torch.from_numpy(self.symbols.astype(np.complex64))
+        steps = (x[lag:] * x[:-lag].conj() for lag in _LAGS)
+        both = (torch.stack([each, each.conj()])[:, None, None, None] for each in steps)
+        return [torch.fft.fft(each, self._fft_size).conj().resolve_conj() for each in both]
 
 
-def mean_step(y: Tensor, lag: int = 1) -> Tensor:
-    """`[frames]`: the preamble's correlation at `lag`. Its angle is `lag` × the frequency."""
-    return (_steps(y[:, : len(PREAMBLE)], lag) * _PREAMBLE_STEPS[lag - 1].conj()).mean(1)
-
-
-def first_preamble(y: Tensor) -> tuple[int, float] | None:
-    """Where the first preamble that lies wholly in `y` starts, and its score."""
-    length = len(PREAMBLE)
-    for start in range(0, len(y) - length + 1, _WINDOW - 2 * length):
-        window = y[start : start + _WINDOW]
-        scores = torch.zeros(len(window) - length + 1, dtype=torch.float32)
-        for lag, spectrum in zip(_LAGS, _PREAMBLE_SPECTRA, strict=True):
-            sums = torch.fft.ifft(torch.fft.fft(_steps(window, lag), _WINDOW) * spectrum)
-            scores += sums[: len(scores)].abs().square() / length
-        if len(above := (scores[: _WINDOW - 2 * length] > _FOUND).nonzero()):
-            first = int(above[0])
-            peak = first + int(scores[first : first + length].argmax())
-            return start + peak, float(scores[peak])
-    return None
-
-
-class Frames(NamedTuple):
-    starts: list[int]
-    """The sample of the recording at which each begins."""
-    y: Tensor
-    """`[frames, symbols]`."""
-
-
-class FrameFinder:
-    """Cuts frames of `symbols` out of a stream, and reads their header on the way."""
-
-    def __init__(self, symbols: int) -> None:
-        self.symbols = symbols
-        self.found = 0
-        self.header: Header | None = None
-        self.cut_short = False
-        """Whether the stream ended inside a frame."""
-        self._header_steps = torch.zeros(SYNC_SYMBOLS - len(PREAMBLE), dtype=torch.complex64)
-        self._buffer = torch.zeros(_MARGIN, dtype=torch.complex64)
-        self._origin = -_MARGIN
-        self._expected: int | None = None
-        self._needed = _CONFIRMED
-
-    def frames(self, chunks: Iterable[Tensor]) -> Iterator[Frames]:
-        for chunk in chunks:
-            yield from self._take(chunk)
-        yield from self._take(torch.zeros(_MARGIN, dtype=torch.complex64))
-        # Another modem's frames may be shorter than ours, so the header of the rest counts too.
-        if found := first_preamble(self._buffer):
-            self.cut_short = True
-            self.read_header(self._buffer[None, found[0] :])
-
-    def read_header(self, y: Tensor) -> None:
-        """Add the headers of frames `y` `[frames, any]` to those seen, until one can be read."""
-        if self.header is None and y.shape[1] >= SYNC_SYMBOLS:
-            steps = _steps(y[:, len(PREAMBLE) - 1 : SYNC_SYMBOLS], 1)
-            self._header_steps += (steps * mean_step(y).conj()[:, None]).sum(0)
-            self.header = Header.read(self._header_steps)
-
-    def _take(self, chunk: Tensor) -> Iterator[Frames]:
-        y, size = torch.cat([self._buffer, chunk]), self.symbols
-        starts: list[int] = []
-        cursor = 0
-        while True:
-            # One frame usually follows another, and a look there is cheaper and keener.
-            if self._expected is not None:
-                count = (len(y) - self._expected) // size
-                if count < 1:
-                    break
-                run = self._confirmed(y[self._expected :][: count * size].reshape(count, size))
-                starts += range(self._expected, self._expected + run * size, size)
-                cursor = starts[-1] + SYNC_SYMBOLS if run else cursor
-                self._expected = self._expected + run * size if run == count else None
-            elif found := first_preamble(y[cursor:]):
-                cursor, self._needed = cursor + found[0], max(0.3 * found[1], _CONFIRMED)
-                if cursor + size > len(y):
-                    break
-                starts.append(cursor)
-                self._expected, cursor = cursor + size, cursor + SYNC_SYMBOLS
-            else:
-                cursor = max(cursor, len(y) - len(PREAMBLE))
-                break
-
-        origin = self._origin
-        self._buffer, self._origin = y[cursor:].clone(), origin + cursor
-        if self._expected is not None:
-            self._expected -= cursor
-        if starts:
-            frames = torch.stack([y[start : start + size] for start in starts])
-            self.found += len(starts)
-            self.read_header(frames)
-            yield Frames([origin + start for start in starts], frames)
-
-    def _confirmed(self, y: Tensor) -> int:
-        """How many of the leading rows of `y` start with the preamble."""
-        sizes = torch.stack([mean_step(y, lag).abs() for lag in _LAGS])
-        return int((len(PREAMBLE) * sizes.square().sum(0) > self._needed).cumprod(0).sum())
+def _innovations(y: Complex, window: int, order: int) -> Complex:
+    """What is left of `y[..., order:]` by the mean and the Yule-Walker predictor of each window."""
+    count = y.shape[-1] - order
+    window = min(window, count)
+    # The last window is moved back to be whole.
+    firsts = np.minimum(np.arange(0, count, window), count - window)
+    parts = sliding_window_view(y, order + window, axis=-1)[..., firsts, :].copy()
+    parts -= parts.mean(-1, keepdims=True)
+    parts *= 1 / np.maximum(np.abs(parts.view(np.float32)).max(-1, keepdims=True), _TINY)
+    lags = np.arange(order + 1)
+    r = np.stack(
+        [np.vecdot(parts[..., : order + window - lag], parts[..., lag:]) for lag in lags], -1
+    )
+    r[..., 0] = 1.0001 * r[..., 0] + 1e-9
+    toeplitz = np.concatenate([r[..., :0:-1].conj(), r], -1)[..., order + lags[1:, None] - lags[1:]]
+    taps = np.linalg.solve(toeplitz, r[..., 1:, None])
+    left = parts[..., order:].copy()
+    for lag in lags[1:]:
+        left -= taps[..., lag - 1, :] * parts[..., order - lag : -lag]
+    whole = left[..., :-1, :].reshape(*y.shape[:-1], -1)
+    return np.concatenate([whole, left[..., -1, whole.shape[-1] - count :]], -1)

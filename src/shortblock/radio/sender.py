@@ -1,12 +1,14 @@
-"""`encode_file`: any file as a recording of frames, one sample a symbol."""
+"""`encode_file`: any file as a recording of frames, or a short one as a packet."""
 
-from collections.abc import Callable
+import io
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import islice
-from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,91 +17,185 @@ from shortblock.core.labels import MAX_TABLE_BITS, label_table
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.modems.checks import check_energy, evaluating
-from shortblock.modems.outer import encode_in_tiles
-from shortblock.radio.framing import BATCH_SYMBOLS, Framing
+from shortblock.modems.outer import encode_in_tiles, inner_of
+from shortblock.radio.framing import (
+    BATCH_SYMBOLS,
+    Framing,
+    ModemOptions,
+    ModemSource,
+    check_keywords,
+    modem_for,
+)
+from shortblock.radio.packet_format import MAX_BYTES, PacketFormat
+from shortblock.radio.pulses import Pulse
+from shortblock.radio.reading import WaveformOptions, sample_rate_of
 from shortblock.radio.recordings import check_recording_output, new_recording
-from shortblock.radio.streams import Place, is_stream, reading
+from shortblock.radio.samples import Complex, Metadata
+from shortblock.radio.streams import OnProgress, Place, is_stream, reading
+
+_LONG = 2**22  # bytes
+
+
+class EncodeOptions(ModemOptions, WaveformOptions, total=False):
+    """The keywords of `ModemOptions` and `WaveformOptions`."""
 
 
 @dataclass(frozen=True)
 class Sent:
+    """What `encode_file` did.
+
+    Attributes:
+        size: The bytes of the file.
+        frames: The frames of one copy; 1 for a packet.
+        symbols: All that were sent.
+        rate: Bits of the file in each symbol of one copy.
+        samples: All that were written.
+    """
+
     size: int
-    """The bytes of the file."""
     frames: int
-    """The frames of one copy."""
     symbols: int
-    """All that were written."""
     rate: float
-    """Bits of the file in each symbol of a full frame."""
+    samples: int
 
 
 def encode_file(
-    modem: Any,
-    file: Place,
+    modem: ModemSource,
+    file: Place | bytes,
     output: Place,
     *,
-    outer: str | None = None,
-    outer_k: int | None = None,
-    outer_n: int | None = None,
+    packet: bool = False,
     peak: float | None = None,
     repeat: int = 1,
-    sample_rate: float | None = None,
-    labels: str | PathLike[str] | None = None,
-    layout: str | None = None,
     overwrite: bool = False,
-    on_progress: Callable[[str, float], object] | None = None,
+    on_progress: OnProgress | None = None,
+    **options: Unpack[EncodeOptions],
 ) -> Sent:
-    """Write `file`, `repeat` times over, as a recording: .sigmf, .sigmf-meta, .cf32 or .npy.
+    """Write a file as a recording, which a transmitter's tool can send as it is.
 
-    `modem` is anything that `load` takes, and either place may be `-` or a pipe. Symbols have mean
-    energy 1, or with `peak` are scaled so that no magnitude passes it. `on_progress` is given a
-    line of text and the share that is done, which is 0 while it is unknown.
+    Args:
+        modem: Anything that `load` takes.
+        file: A file, a named pipe, `-` for standard input, or the bytes themselves.
+        output: The recording, whose name says its format, or a pipe, or `-`.
+        packet: Send one packet, of up to 256 bytes, in place of frames.
+        peak: Scale so that no sample's magnitude passes this. By default floats have mean power
+            1, and integers are as large as they can be without clipping, which is a peak of 1.
+        repeat: Send it this many times over.
+        overwrite: Replace a recording that exists.
+        on_progress: Is given a line of text and the share that is done.
+        **options: `sps`, `roll_off`, `format` and `sample_rate` for the recording, and `outer`,
+            `outer_k`, `outer_n`, `labels`, `layout` and `device` for the modem.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import shortblock as sb
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     air = pathlib.Path(folder, "air.cs8")
+        ...     sb.encode_file("matched-8", bytes(16), air, packet=True).symbols
+        211
     """
+    check_keywords(options, EncodeOptions)
     repeat = whole_number("repeat", repeat, 1, 10**9)
-    peak = None if peak is None else positive_number("peak", peak, 1e9)
-    sample_rate = None if sample_rate is None else positive_number("sample_rate", sample_rate, 1e12)
-    if repeat > 1 and is_stream(file):
+    pulse = Pulse.of(options.get("sps"), options.get("roll_off"))
+    inputs = [] if isinstance(file, bytes) else [file]
+    piped = any(map(is_stream, inputs))
+    if repeat > 1 and piped and not packet:
         raise InputError("a pipe cannot be read twice: save it as a file, or leave out --repeat")
-    check_recording_output(output, overwrite, file)
-    framing = Framing.of(modem, outer, outer_k, outer_n, labels, layout)
-    coder, frame = framing.outer or framing.modem, framing.layout
-    with evaluating(framing.modem):
-        check_energy(framing.modem)
-    largest = _largest_symbol(framing.modem) if peak else 1.0
+    component = check_recording_output(output, options.get("format"), overwrite, *inputs)
+    if component.kind != "f":
+        peak = positive_number("peak, as a share of full scale,", 1 if peak is None else peak, 1)
+    elif peak is not None:
+        peak = positive_number("peak", peak, 1e9)
 
-    done = size = frames = symbols = 0
-    with (
-        reading(file) as source,
-        new_recording(output, framing.description, sample_rate) as write,
-        evaluating(coder),
-    ):
-        total = 0 if is_stream(file) else repeat * Path(file).stat().st_size
+    with ExitStack() as stack:
+        source = io.BytesIO(file) if isinstance(file, bytes) else stack.enter_context(reading(file))
+        total = len(file) if isinstance(file, bytes) else 0 if piped else Path(file).stat().st_size
+        coder = modem_for(modem, options, long=total > _LONG)
+        stack.enter_context(evaluating(coder))
+        check_energy(inner_of(coder))
+        batch = max(round(BATCH_SYMBOLS / pulse.sps), 1)
+        sender = _PacketSender(coder, source) if packet else _FrameSender(coder, source)
+        largest = _largest_symbol(inner_of(coder)) if peak else 1.0
+
+        def chunks() -> Iterator[Complex]:
+            for x in sender.symbols(repeat, batch):
+                yield (_within(x, largest) * (peak / largest / pulse.overshoot) if peak else x)[
+                    None
+                ]
+                if on_progress is not None:
+                    share = sender.done / (repeat * total) if total else 0.0
+                    on_progress(f"{sender.done:,} bytes encoded", share)
+
+        rate, samples = sample_rate_of(options), 0
+        about = Metadata(component, sample_rate=rate, description=sender.description)
+        with new_recording(output, pulse.noted_in(about)) as write:
+            for chunk in pulse.shaped(chunks()):
+                write(chunk)
+                samples += chunk.size
+    size, symbols = sender.done // repeat, sender.count * sender.length
+    return Sent(size, sender.count, repeat * symbols, 8 * size / symbols, samples)
+
+
+class _FrameSender:
+    """`done` bytes have been sent so far, and a copy has taken `count` bursts of `length`."""
+
+    def __init__(self, coder: Modem, source: IO[bytes]) -> None:
+        self._coder, self._source, self._framing = coder, source, Framing.of(coder)
+        self.description, self.length = self._framing.description, self._framing.layout.symbols
+        self.done = self.count = 0
+
+    def symbols(self, repeat: int, batch: int) -> Iterator[Complex]:
+        framing = self._framing
         for copy in range(repeat):
             if copy:
-                source.seek(0)
-            packets, size = framing.packets.split(source), 0
-            while batch := list(islice(packets, max(BATCH_SYMBOLS // frame.symbols, 1))):
-                bits = framing.packets.to_bits(batch).reshape(-1, coder.k)
-                x = frame.frames(encode_in_tiles(coder, bits).to("cpu", torch.complex64))
-                write(_within(x, largest) * (peak / largest) if peak else x)
-                carried = sum(len(packet.data) for packet in batch)
-                size, done = size + carried, done + carried
-                frames, symbols = batch[-1].number + 1, symbols + x.numel()
-                if on_progress is not None:
-                    on_progress(f"{done:,} bytes encoded", done / total if total else 0.0)
-    return Sent(size, frames, symbols, framing.rate)
+                self._source.seek(0)
+            pieces = framing.pieces.split(self._source)
+            while some := list(islice(pieces, max(batch // self.length, 1))):
+                self.done += sum(len(piece.data) for piece in some)
+                self.count = some[-1].number + 1
+                x = _encoded(self._coder, framing.pieces.to_bits(some))
+                yield framing.layout.burst.filled(x).ravel()
+
+
+class _PacketSender:
+    """Likewise."""
+
+    def __init__(self, coder: Modem, source: IO[bytes]) -> None:
+        packing, self._message = PacketFormat(coder), source.read(MAX_BYTES + 1)
+        if len(self._message) > MAX_BYTES:
+            raise InputError(
+                f"a packet holds at most {MAX_BYTES} bytes: leave out --packet to send more"
+            )
+        x = _encoded(coder, torch.from_numpy(packing.to_bits(self._message)))
+        self._symbols = packing.burst(len(self._message)).filled(x).ravel()
+        self.description, self.length = (
+            f"a shortblock packet; modem {coder.name}",
+            len(self._symbols),
+        )
+        self.done, self.count = 0, 1
+
+    def symbols(self, repeat: int, batch: int) -> Iterator[Complex]:
+        for first in range(0, repeat, step := max(batch // self.length, 1)):
+            copies = min(step, repeat - first)
+            self.done += copies * len(self._message)
+            yield np.tile(self._symbols, copies)
+
+
+def _encoded(modem: Modem, bits: Tensor) -> Complex:
+    return encode_in_tiles(modem, bits.reshape(-1, modem.k)).to("cpu", torch.complex64).numpy()
 
 
 def _largest_symbol(modem: Modem) -> float:
-    """Just over the largest magnitude in a frame, judged by a sample if k is too large to list."""
+    """Just over the largest magnitude sent, judged by a sample if k is too large to list."""
     listed = modem.k <= MAX_TABLE_BITS
     bits = (
         label_table(modem.k) if listed else random_bits((2**16, modem.k), keyed_generator("peak"))
     )
-    with evaluating(modem):
-        return max(float(encode_in_tiles(modem, bits).abs().max()), 1.0) * (1 + 1e-6)
+    return max(float(encode_in_tiles(modem, bits).abs().max()), 1.0) * (1 + 1e-6)
 
 
-def _within(x: Tensor, largest: float) -> Tensor:
+def _within(x: Complex, largest: float) -> Complex:
     """`x`, with any symbol beyond the sample that `_largest_symbol` saw clipped."""
-    return x * (largest * (1 - 5e-7) / x.abs()).clamp_max(1)
+    limit = largest * (1 - 5e-7)
+    within: Complex = x * (limit / np.maximum(np.abs(x), limit))
+    return within

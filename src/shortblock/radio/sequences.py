@@ -3,8 +3,8 @@
 import hashlib
 
 import numpy as np
-import torch
-from torch import Tensor
+
+from shortblock.radio.samples import Complex
 
 
 def fixed_bytes(name: str, count: int) -> np.ndarray:
@@ -12,7 +12,8 @@ def fixed_bytes(name: str, count: int) -> np.ndarray:
     return np.frombuffer(hashlib.shake_256(f"shortblock {name}".encode()).digest(count), np.uint8)
 
 
-def fixed_symbols(name: str, count: int) -> Tensor:
+def fixed_symbols(name: str, count: int) -> Complex:
     """QPSK symbols, one a byte b: exp(jπ·(2·(b mod 4) + 1)/4)."""
     angles = (2 * (fixed_bytes(name, count) % 4) + 1) * np.pi / 4
-    return torch.from_numpy(np.exp(1j * angles).astype(np.complex64))
+    symbols: Complex = np.exp(1j * angles)
+    return symbols

@@ -1,71 +1,171 @@
-"""SigMF recordings. One path is an archive; two are the metadata and the data of a pair."""
+"""SigMF recordings: a pair of files, or an archive of one pair, which may be compressed.
 
+Archives are read with `tarfile` and `zipfile`, which stream. The `sigmf` package unpacks a
+compressed one into memory, and takes macOS's `._` entries for the recording.
+"""
+
+import hashlib
+import json
+import lzma
+import re
 import tarfile
-import warnings
-from pathlib import Path
-from typing import Any
+import zipfile
+import zlib
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, Literal
+
+import numpy as np
 
 from shortblock import __version__
-from shortblock.core.errors import InputError, import_extra
-from shortblock.radio.streams import writing
+from shortblock.core.errors import InputError
+from shortblock.io.atomic import replacing
+from shortblock.radio.samples import Metadata
+from shortblock.radio.streams import reading
+
+META, DATA = ".sigmf-meta", ".sigmf-data"
+_TAR_MODES: dict[str, Literal["w", "w:gz", "w:xz"]] = {".sigmf": "w", ".gz": "w:gz", ".xz": "w:xz"}
+ARCHIVES = (".sigmf", ".sigmf.gz", ".sigmf.xz", ".sigmf.zip")
+DAMAGE = (tarfile.TarError, zipfile.BadZipFile, lzma.LZMAError, zlib.error, EOFError)
+"""What reading a damaged archive raises."""
+_KEPT = ("core:sample_start", "core:frequency", "core:datetime")
+_MAX_METADATA = 2**27
+
+Members = tuple[dict[str, int], Callable[[str], IO[bytes]]]
+"""The size of each file in an archive, and a function that opens one."""
 
 
-def open_sigmf(path: Path, data: Path | None = None) -> tuple[Any, bool]:
-    """The `SigMFFile`, if it is one run of complex samples, and whether it ends inside one."""
-    sigmf = import_extra("sigmf", "sigmf")
-    from jsonschema import ValidationError  # type: ignore[import-untyped]
+def open_sigmf(path: Path, stack: ExitStack) -> tuple[IO[bytes], Metadata]:
+    """The samples, open at the first, of the archive or the metadata file at `path`.
 
-    faults = (sigmf.error.SigMFError, ValidationError, tarfile.TarError, ValueError, KeyError)
-    if data is not None and data.is_file() and not data.stat().st_size:
-        raise InputError(f"{data} is empty")
+    The checksum is not compared: frames have their own, and a damaged recording may hold them all.
+    """
+    file = stack.enter_context(reading(path))
     try:
-        recordings = 1 if data else _count_recordings(path)
-        # Frames have their own CRCs, and a recording that fails its checksum may hold them all.
-        with warnings.catch_warnings(action="ignore"):
-            opened = sigmf.fromfile(path, skip_checksum=True)
-    except (*faults, TypeError, AttributeError) as error:
-        reason = str(error).partition("\n")[0]
+        if path.suffix.lower() == META:
+            about, dataset, before, after = _parsed(file, path)
+            data = path.with_name(dataset) if dataset else path.with_suffix(DATA)
+            if not data.is_file():
+                raise InputError(f"{path} has no samples: put {data} beside it")
+            samples, size = stack.enter_context(reading(data)), data.stat().st_size
+        else:
+            sizes, member = _members(file, path, stack)
+            names = [name for name in sizes if not PurePosixPath(name).name.startswith("._")]
+            metas = [PurePosixPath(name) for name in names if name.endswith(META)]
+            if len(metas) != 1:
+                raise InputError(f"{path} holds {len(metas)} recordings: unpack it, and name one")
+            stored = {PurePosixPath(name): name for name in names}
+            about, dataset, before, after = _parsed(member(stored[metas[0]]), path)
+            wanted = metas[0].with_name(dataset) if dataset else metas[0].with_suffix(DATA)
+            name = stored.get(wanted) or stored[metas[0].with_suffix(DATA)]
+            samples, size = stack.enter_context(member(name)), sizes[name]
+        samples.seek(before)
+    except InputError:
+        raise
+    except (*DAMAGE, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).split("\n")[0]
         raise InputError(f"{path} is truncated or is not valid SigMF: {reason}") from error
-    # SigMF allows these two, and the library would read the wrong bytes.
-    if recordings > 1:
-        raise InputError(f"{path} holds {recordings} recordings: unpack it with tar, and name one")
-    headers = [capture.get("core:header_bytes", 0) for capture in opened.get_captures()]
+    return samples, replace(about, size=max(size - before - after, 0))
+
+
+def _members(file: IO[bytes], path: Path, stack: ExitStack) -> Members:
+    if path.suffix.lower() == ".zip":
+        zipped = stack.enter_context(zipfile.ZipFile(file))
+        return {entry.filename: entry.file_size for entry in zipped.infolist()}, zipped.open
+    tar = stack.enter_context(tarfile.open(fileobj=file))  # noqa: SIM115
+
+    def member(name: str) -> IO[bytes]:
+        opened = tar.extractfile(name)
+        assert opened is not None
+        return opened
+
+    return {entry.name: entry.size for entry in tar if entry.isfile()}, member
+
+
+def _parsed(file: IO[bytes], path: Path) -> tuple[Metadata, str | None, int, int]:
+    """The metadata, the name of the dataset if it has one, and its bytes around the samples."""
+    meta = json.loads(file.read(_MAX_METADATA))
+    facts, captures = meta["global"], meta.get("captures", [])
+
+    def number(fields: dict[str, Any], key: str) -> float | None:
+        # Some writers quote their numbers.
+        try:
+            value = float(fields.get(key) or 0)
+        except (ValueError, TypeError):
+            value = np.nan
+        if not (0 <= value < np.inf or (key == "core:frequency" and np.isfinite(value))):
+            raise InputError(f"{key} in {path} is {fields[key]!r}: make it a positive number")
+        return value or None
+
+    def count(fields: dict[str, Any], key: str) -> int:
+        return int(number(fields, key) or 0)
+
+    kind = re.fullmatch(r"c(f(?:32|64)|[iu](?:8|16|32))(_le|_be)?", facts["core:datatype"])
+    if not kind:
+        raise InputError(f"{path} must hold complex samples, not {facts['core:datatype']}")
+    order = ">" if kind[2] == "_be" else "<"
+    headers = [count(capture, "core:header_bytes") for capture in captures]
     if any(headers[1:]):
         raise InputError(f"{path} has headers between its captures: save the samples alone")
-    if opened.data_file is None:
-        raise InputError(f"{path} has no samples: put {data} beside it")
-    if not opened.is_complex_data or opened.num_channels != 1:
-        raise InputError(
-            f"{path} must hold one channel of complex samples, not {opened.num_channels} of "
-            f"{opened.datatype}"
-        )
-    # `core:dataset` may name another file, with other bytes around the samples.
-    others = sum(headers) + opened.get_global_field("core:trailing_bytes", 0)
-    spare = (opened.data_file.stat().st_size - others) % opened.get_sample_size()
-    return opened, data is not None and spare > 0
+    segments = []
+    for capture in captures:
+        start = count(capture, "core:sample_start")
+        values = start, number(capture, "core:frequency"), capture.get("core:datetime")
+        kept = zip(_KEPT, values, strict=True)
+        segments.append({key: value for key, value in kept if value is not None})
+    about = Metadata(
+        np.dtype(f"{order}{kind[1][0]}{int(kind[1][1:]) // 8}"),
+        count(facts, "core:num_channels") or 1,
+        sample_rate=number(facts, "core:sample_rate"),
+        sps=number(facts, "shortblock:sps"),
+        roll_off=number(facts, "shortblock:roll_off"),
+        captures=tuple(segments),
+    )
+    return about, facts.get("core:dataset"), sum(headers), count(facts, "core:trailing_bytes")
 
 
-def _count_recordings(path: Path) -> int:
-    with tarfile.open(path) as archive:
-        return sum(name.endswith(".sigmf-meta") for name in archive.getnames())
+def write_sigmf(samples: Path, about: Metadata, path: Path) -> None:
+    """Make the archive or the metadata file `path` of the raw, closed file `samples`.
 
-
-def write_sigmf(
-    samples: Path, about: str, sample_rate: float | None, path: Path, data: Path | None = None
-) -> None:
-    """Make a recording of the raw complex64 file `samples`, which a pair takes over."""
+    A pair takes that file over. The metadata is drafted beside it.
+    """
+    with samples.open("rb") as file:
+        digest = hashlib.file_digest(file, "sha512").hexdigest()
+    bits = 8 * about.component.itemsize
+    extension = {"name": "shortblock", "version": "1.0.0", "optional": True}
     facts = {
-        "core:datatype": "cf32_le",
-        "core:description": about,
+        "core:datatype": f"c{about.component.kind}{bits}{'_le' * (bits > 8)}",
+        "core:description": about.description,
+        "core:extensions": about.sps and [extension],
+        "core:num_channels": about.antennas,
         "core:recorder": f"shortblock {__version__}",
-        **({"core:sample_rate": sample_rate} if sample_rate else {}),
+        "core:sample_rate": about.sample_rate,
+        "core:sha512": digest,
+        "core:version": "1.2.0",
+        "shortblock:roll_off": about.roll_off,
+        "shortblock:sps": about.sps,
     }
-    recording = import_extra("sigmf", "sigmf").SigMFFile(data_file=samples, global_info=facts)
-    recording.add_capture(0)
-    recording.validate()
-    with writing(path) as file:
-        if data is None:
-            recording.archive(name=path.stem, fileobj=file)
+    meta = {
+        "global": {key: value for key, value in facts.items() if value},
+        "captures": about.captures or [{"core:sample_start": 0}],
+        "annotations": [],
+    }
+    text, suffix = json.dumps(meta, indent=4) + "\n", path.suffix.lower()
+    with replacing(path) as draft:
+        if suffix == META:
+            draft.write_text(text, "utf-8")
+            samples.replace(path.with_suffix(DATA))
+            return
+        samples.with_suffix(META).write_text(text, "utf-8")
+        name = path.name[: path.name.lower().rindex(".sigmf")]
+        parts = {f"{name}/{name}{part}": samples.with_suffix(part) for part in (META, DATA)}
+        if suffix == ".zip":
+            with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as zipped:
+                for member, part in parts.items():
+                    zipped.write(part, member)
         else:
-            file.write(f"{recording.dumps()}\n".encode())
-            samples.replace(data)
+            with tarfile.open(draft, _TAR_MODES[suffix]) as tar:
+                for member, part in parts.items():
+                    tar.add(part, member)

@@ -1,18 +1,25 @@
 """Opening what the radio commands read and write: a file, a pipe, or `-` for a standard stream."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from os import PathLike, fspath
 from pathlib import Path
-from typing import BinaryIO
+from queue import Empty, Queue
+from threading import Thread
+from typing import IO, TypeAlias
 
 import numpy as np
 
 from shortblock.core.errors import InputError
 from shortblock.io.atomic import check_writable, replacing
 
-Place = str | PathLike[str]
+Place: TypeAlias = str | PathLike[str]
+OnProgress: TypeAlias = Callable[[str, float], object]
+"""Is given a line of text and the share that is done, which is 0 while it is unknown."""
+
+_PIPE_READ, _PIPE_READS_HELD = 2**16, 2**10
 
 
 def is_stream(place: Place) -> bool:
@@ -31,7 +38,7 @@ def check_output(place: Place, overwrite: bool, *inputs: Place) -> None:
 
 
 @contextmanager
-def reading(place: Place) -> Iterator[BinaryIO]:
+def reading(place: Place) -> Iterator[IO[bytes]]:
     if fspath(place) == "-":
         yield sys.stdin.buffer
         return
@@ -44,12 +51,12 @@ def reading(place: Place) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def writing(place: Place) -> Iterator[BinaryIO]:
-    """A file is written whole or not at all; a stream, as the data come."""
+def writing(place: Place, *, in_place: bool = False) -> Iterator[IO[bytes]]:
+    """A file is written whole or not at all; a stream, or a file `in_place`, as the data come."""
     if fspath(place) == "-":
         yield sys.stdout.buffer
         sys.stdout.buffer.flush()
-    elif is_stream(place):
+    elif in_place or is_stream(place):
         with Path(place).open("wb") as file:
             yield file
     else:
@@ -57,10 +64,50 @@ def writing(place: Place) -> Iterator[BinaryIO]:
             yield file
 
 
+class Pipe:
+    """Drains a pipe in a thread, so that a radio does not overflow while a batch is decoded."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self.ended = False
+        self._held = bytearray()
+        self._queue: Queue[bytes | OSError] = Queue(_PIPE_READS_HELD)
+        # A buffered file would wait for a full read, and hold its lock while Python exits.
+        Thread(target=self._drain, args=[getattr(file, "raw", file)], daemon=True).start()
+
+    def read(self, size: int, patience: float | None = None) -> bytes:
+        """`size` bytes, or those that come before the end, or within `patience` seconds."""
+        deadline = time.monotonic() + (patience or 0)
+        with suppress(Empty):
+            while len(self._held) < size and not self.ended:
+                data = self._queue.get(timeout=patience and max(deadline - time.monotonic(), 0))
+                if isinstance(data, OSError):
+                    raise data
+                self._held += data
+                self.ended = not data
+        data = bytes(memoryview(self._held)[:size])
+        del self._held[:size]
+        return data
+
+    def close(self) -> None:
+        self.ended = True
+        while not self._queue.empty():
+            self._queue.get()
+
+    def _drain(self, file: IO[bytes]) -> None:
+        try:
+            while not self.ended and (data := file.read(_PIPE_READ)):
+                self._queue.put(data)
+        except OSError as error:
+            self._queue.put(error)
+        except ValueError:  # the reader has finished, and closed the file
+            return
+        self._queue.put(b"")
+
+
 class NpyWriter:
     """Appends rows to a .npy file. NumPy leaves room in the header for the count to grow."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         self._file, self._rows = file, 0
 
     def write(self, rows: np.ndarray) -> None:
@@ -74,9 +121,12 @@ class NpyWriter:
         self._file.write(rows.tobytes())
 
 
-def read_npy_header(file: BinaryIO) -> tuple[tuple[int, ...], np.dtype]:
-    """The shape and type of the array that follows in `file`. Raises ValueError if none does."""
+def read_npy_header(file: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape, slowest axis first, and the type of the array that follows in `file`.
+
+    Raises ValueError if none does.
+    """
     first = np.lib.format.read_magic(file) == (1, 0)
     read = np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0
-    shape, _, dtype = read(file)
-    return shape, dtype
+    shape, fortran_order, dtype = read(file)
+    return shape[::-1] if fortran_order else shape, dtype

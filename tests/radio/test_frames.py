@@ -1,19 +1,15 @@
 import hashlib
 import io
-import json
 import sys
-import tarfile
-from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import sigmf
 import torch
 
 import shortblock as sb
-from shortblock.radio.packets import PacketFormat
+from shortblock.radio.pieces import PieceFormat
 from shortblock.radio.propagation import apply_channel
 from shortblock.radio.receiver import IncompleteFileError, decode_file, decode_llrs
 from shortblock.radio.sender import encode_file
@@ -23,9 +19,8 @@ FRAME = 4452  # symbols, for qpsk+hamming with no outer code
 
 
 @pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("in.bin").write_bytes(DATA)
+def _file(tmp_path):
+    (tmp_path / "in.bin").write_bytes(DATA)
 
 
 def symbols(modem="qpsk+hamming", file="in.bin", **options):
@@ -49,65 +44,15 @@ def mistuned(y, frequency, gain=0.01):
     return gain * y * np.exp(2j * np.pi * (frequency * np.arange(len(y)) + 0.3))
 
 
-@pytest.mark.parametrize("suffix", ["sigmf", "sigmf-meta", "sigmf-data", "cf32", "npy", "CF32"])
-def test_every_format_carries_a_file_through_a_channel(cli, suffix):
-    assert cli(f"encode qpsk+hamming in.bin -o tx.{suffix} --sample-rate 1e6").status == 0
-    assert cli(f"channel tx.{suffix} -o rx.{suffix} --ebn0 15").status == 0
-    assert cli(f"decode qpsk+hamming rx.{suffix} -o out.bin").status == 0
-    assert Path("out.bin").read_bytes() == DATA
-    assert not list(Path().glob(".*"))
-    if suffix.startswith("sigmf"):
-        opened = sigmf.fromfile(f"tx.{suffix}")
-        opened.validate()
-        assert sigmf.fromfile(f"rx.{suffix}").sample_rate == 1e6
-        assert np.array_equal(opened.read_samples(), symbols())
-    if suffix == "npy":
-        assert np.array_equal(np.load("tx.npy"), symbols())
-
-
-def test_a_capture_of_16_bit_samples():
-    pairs = symbols(peak=0.9).view(np.float32) * 2**15
-    pairs.astype("<i2").tofile("rx.sigmf-data")
-    meta = {"global": {"core:datatype": "ci16_le"}, "captures": [], "annotations": []}
-    Path("rx.sigmf-meta").write_text(json.dumps(meta))
-    decode_file("qpsk+hamming", "rx.sigmf-meta", "out.bin")
-    assert Path("out.bin").read_bytes() == DATA
-
-
-def test_a_dataset_of_another_name_with_other_bytes_round_it():
-    Path("capture.dat").write_bytes(b"H" * 44 + symbols().tobytes() + b"T" * 5)
-    facts = {"core:datatype": "cf32_le", "core:dataset": "capture.dat", "core:trailing_bytes": 5}
-    captures = [{"core:sample_start": 0, "core:header_bytes": 44}]
-    meta = {"global": facts, "captures": captures, "annotations": []}
-    Path("rx.sigmf-meta").write_text(json.dumps(meta))
-    decode_file("qpsk+hamming", "rx.sigmf-meta", "out.bin")
-    assert Path("out.bin").read_bytes() == DATA
-    apply_channel("rx.sigmf-meta", "again.cf32", esn0=20)  # refuses a truncated one
-
-    captures.append({"core:sample_start": 100, "core:header_bytes": 8})
-    Path("rx.sigmf-meta").write_text(json.dumps(meta))
-    with pytest.raises(sb.InputError, match="headers between"):
-        decode_file("qpsk+hamming", "rx.sigmf-meta", "other.bin")
-
-
-def test_an_archive_of_two_recordings_is_refused():
-    encode_file("qpsk", "in.bin", "tx.sigmf-meta")
-    with tarfile.open("two.sigmf", "w") as archive:
-        for name, part in product("ab", ("meta", "data")):
-            archive.add(f"tx.sigmf-{part}", f"{name}/{name}.sigmf-{part}")
-    with pytest.raises(sb.InputError, match="2 recordings"):
-        decode_file("qpsk", "two.sigmf", "out.bin")
-
-
 @pytest.mark.parametrize("size", [0, 1, 466, 467, 2**20, 2**20 + 466 - 2**20 % 466])
-def test_packets_split_a_file_of_any_size(size):
-    data, packing = np.random.default_rng(size).bytes(size), PacketFormat(3875)
-    packets = list(packing.split(io.BytesIO(data)))
-    assert b"".join(packet.data for packet in packets) == data
-    assert [packet.last for packet in packets] == [False] * (max(size - 1, 0) // 466) + [True]
-    llr = packing.unwhitened(packing.to_bits(packets) * 2.0 - 1)
+def test_pieces_split_a_file_of_any_size(size):
+    data, packing = np.random.default_rng(size).bytes(size), PieceFormat(3875)
+    pieces = list(packing.split(io.BytesIO(data)))
+    assert b"".join(piece.data for piece in pieces) == data
+    assert [piece.last for piece in pieces] == [False] * (max(size - 1, 0) // 466) + [True]
+    llr = packing.unwhitened(packing.to_bits(pieces) * 2.0 - 1)
     llr[0, 200] *= -1
-    assert packing.from_llrs(llr) == packets[1:]
+    assert packing.from_llrs(llr) == [None, *pieces[1:]]
 
 
 @pytest.mark.parametrize("modem", ["bpsk", "64qam", "d8psk+hamming:hard", "16qam+hamming:loop"])
@@ -296,17 +241,14 @@ def test_a_truncated_recording(cli, refused):
     assert "truncated" in done.err
     assert "truncated" in refused("channel rx.cf32 -o on.cf32 --ebn0 10")
     assert not list(Path().glob("on.*"))
-    encode_file("qpsk", "in.bin", "tx.sigmf")
-    Path("tx.sigmf").write_bytes(Path("tx.sigmf").read_bytes()[:50_000])
-    assert "truncated" in refused("decode qpsk tx.sigmf -o out.bin")
 
 
 def test_two_files_are_never_mixed(monkeypatch):
     Path("twin.bin").write_bytes(DATA[:500] + DATA[:499:-1])
     spliced = lambda: np.r_[symbols()[: 2 * FRAME], symbols(file="twin.bin")[2 * FRAME :]]  # noqa: E731
-    with pytest.raises(IncompleteFileError, match="3 frames were of another file"):
+    with pytest.raises(IncompleteFileError, match="further file is not whole: 3 frames of 5"):
         recovered(spliced())
-    monkeypatch.setattr("shortblock.radio.packets._TAGGED_BYTES", 500)
+    monkeypatch.setattr("shortblock.radio.pieces._TAGGED_BYTES", 500)
     with pytest.raises(RuntimeError, match="mixes two files"):
         recovered(spliced())
     assert not Path("out.bin").exists()

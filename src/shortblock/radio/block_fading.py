@@ -6,7 +6,9 @@ and the modem must work without CSI.
 
 import math
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from shortblock.core.channel import Conditions
@@ -17,9 +19,10 @@ from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import channel_for
 from shortblock.modulation.power import energy
-from shortblock.radio.layout import PREAMBLE, Layout
-from shortblock.radio.search import mean_step
-from shortblock.radio.steady import turned
+from shortblock.radio.frame_search import mean_step
+from shortblock.radio.front_end import tones
+from shortblock.radio.layout import PREAMBLE, FrameLayout
+from shortblock.radio.samples import Complex
 
 _ESN0_DB = [2.5 * step for step in range(-2, 21)]
 # A weaker loop than −15 dB hardly shows in energies, and to assume one costs a receiver little.
@@ -27,9 +30,24 @@ _RSI_DB = [2.5 * step for step in range(-6, 9)]
 _MODEL_BLOCKS, _MODEL_SILENT_BLOCKS = 3000, 500
 # About how far a frame's growth and contrast stray from their means, in nepers.
 _SPREAD = torch.tensor([0.06, 0.35], dtype=torch.float32)
+# Under independent fades the coherence is Gamma(2), and passes this once in 80,000 frames.
+_STEADY = 14.0
 
 
-class FadedChannel:
+def fades_by_block(layout: FrameLayout, z: Complex) -> NDArray[np.bool_]:
+    """`[frames]`: whether the phase of `z` `[frames, symbols]` jumps between its known blocks."""
+    n, size = layout.n, layout.pilots.shape[1] * layout.n
+    early = np.arange(len(PREAMBLE) // size * size).reshape(-1, size)
+    pilots = layout.pilots[:, :1] * n + np.arange(size)
+    coherence = np.zeros(len(z))
+    for places in (early, pilots):
+        gains = np.vecdot(layout.burst.known[places], z[:, places])
+        steps = np.sign(gains[:, 1:] * gains[:, :-1].conj())
+        coherence += np.abs(steps.sum(1)) ** 2 / steps.shape[1]
+    return coherence <= _STEADY
+
+
+class BlockFadingEstimator:
     """Matches each frame's energies to those that `link` gives at a grid of levels.
 
     The first use of a block is free of the relay's loop, so its energy shows the scale. The growth
@@ -37,9 +55,9 @@ class FadedChannel:
     Means of logarithms are used, because an unstable loop's energy has no useful mean.
     """
 
-    def __init__(self, layout: Layout, modem: Modem, link: Link) -> None:
+    def __init__(self, layout: FrameLayout, modem: Modem, link: Link) -> None:
         self.layout, self.link = layout, link
-        self._known = torch.cat([torch.arange(len(PREAMBLE) // layout.n), layout.pilots.flatten()])
+        self._known = np.r_[: len(PREAMBLE) // layout.n, layout.pilots.ravel()]
         levels = torch.tensor(
             [(-esn0, rsi) for esn0 in _ESN0_DB for rsi in (_RSI_DB if link.has_loop else [0.0])],
             dtype=torch.float32,
@@ -58,8 +76,9 @@ class FadedChannel:
     def equalise(self, y: Tensor, frequency: Tensor) -> tuple[Tensor, CSI]:
         """The data blocks `[frames, blocks, n]` at the link's own scale, and long-term CSI."""
         layout = self.layout
-        blocks = turned(y, frequency).unflatten(1, (-1, layout.n))
-        data = blocks.index_select(1, layout.data)
+        blocks = y * torch.from_numpy(tones(-frequency.numpy(), y.shape[1], np.complex64))
+        blocks = blocks.unflatten(1, (-1, layout.n))
+        data = blocks[:, layout.data]
         seen = _features(data, blocks[:, layout.silent])
         misfit = ((seen[:, None, 1:] - self._features[:, 1:]) / _SPREAD).square().sum(2)
         weights = torch.softmax(-0.5 * misfit, 1)
@@ -80,15 +99,16 @@ class FadedChannel:
         delayed = delayed / energy(delayed).sum(2, keepdim=True).sqrt().clamp_min(1e-30)
         rest = received - delayed * (delayed.conj() * received).sum(2, keepdim=True)
         total = energy(rest).sum(2, keepdim=True)
-        sent, uses = self.layout.template[self._known].conj(), torch.arange(n)
+        sent = torch.from_numpy(self.layout.burst.known.reshape(-1, n)[self._known].conj())
+        uses = torch.arange(n)
 
-        frequency = mean_step(y).angle().double()
+        frequency = torch.from_numpy(np.angle(mean_step(y.numpy()))).double()
         for reach in (0.5, 0.06, 0.008):
             offsets = torch.linspace(-reach, reach, 17, dtype=torch.float64)
-            tones = torch.exp(-1j * uses[:, None] * offsets)
+            turns = torch.exp(-1j * uses[:, None] * offsets)
             guess = sent * torch.exp(-1j * frequency[:, None, None] * uses)
-            room = (n - energy((delayed * guess) @ tones)).clamp_min(1e-9)
-            left = total - energy((rest * guess) @ tones) / room
+            room = (n - energy((delayed * guess) @ turns)).clamp_min(1e-9)
+            left = total - energy((rest * guess) @ turns) / room
             frequency += offsets[left.clamp_min(1e-30).log().sum(1).argmin(1)]
         return frequency
 

@@ -1,0 +1,192 @@
+"""From a sighting of a preamble to a burst's symbols: frequency, timing, clock, DC, gain and phase.
+
+Every estimate is from known symbols, and is made after the equaliser, so an echo biases none.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shortblock.radio.equaliser import AFTER, BEFORE, Equaliser
+from shortblock.radio.front_end import Arrivals, Cut, FrontEnd
+from shortblock.radio.samples import Complex, Index, Real
+from shortblock.radio.search import Preamble
+from shortblock.radio.tracking import Tracker
+
+MAX_CLOCK_OFFSET = 500e-6
+_TIMINGS = np.linspace(-0.375, 0.375, 7)  # symbols from a sighting, which is good to half of one
+_DRIFT_STEPS = 4  # a symbol, in the search for the clock
+_NUDGE = 1 / 16  # symbols, for the slope of the signal
+_MIN_NOISE, _MAX_NOISE = 1e-5, 1e6
+
+
+@dataclass(frozen=True, eq=False)
+class Burst:
+    """What a receiver knows of a frame or a packet before it comes."""
+
+    known: Complex
+    """`[symbols]`: NaN where the data go."""
+    preamble: int
+    """How many of the first symbols it was found by."""
+    blocks: Index
+    """`[blocks, n]`: the places of the codewords."""
+
+    def __len__(self) -> int:
+        return len(self.known)
+
+    @cached_property
+    def tracker(self) -> Tracker:
+        return Tracker(self.known, self.preamble)
+
+    def filled(self, x: Complex) -> Complex:
+        """The codewords of whole bursts → those bursts, `[bursts, symbols]`."""
+        x = x.reshape(-1, *self.blocks.shape)
+        symbols = np.tile(self.known.astype(np.complex64), (len(x), 1))
+        symbols[:, self.blocks] = x
+        return symbols
+
+
+class Acquired(NamedTuple):
+    arrivals: Arrivals
+    z: Complex
+    """`[bursts, symbols]`: the preamble and what follows it, equalised."""
+
+
+class Synchronised(NamedTuple):
+    """Each field has a row for each burst."""
+
+    y: Complex
+    """`[bursts, antennas, BEFORE + symbols + AFTER]`: all is undone but echoes and a fixed gain."""
+    z: Complex
+    """`[bursts, symbols]`: those equalised, at unit gain."""
+    noise: Real
+    """`[bursts, symbols]`: the variance of their error."""
+    gain: Complex
+    """`[bursts, symbols]`: what was undone after the equaliser."""
+    has_echo: NDArray[np.bool_]
+    frequency: Real
+    """In radians a symbol."""
+    clock: Real
+    """By what share the transmitter's clock is faster."""
+    start: Real
+
+
+def acquire(front: FrontEnd, preamble: Preamble, sighted: Arrivals, following: int) -> Acquired:
+    """Tune and time each burst by its preamble, and equalise that and the symbols `following`."""
+    length, order = len(preamble), preamble.order
+    y = front.cut(sighted, -order, length).symbols(-order, order + length)
+    size = 2 ** math.ceil(math.log2(16 * length))
+    spectra = np.abs(np.fft.fft(preamble.phases(y) * preamble.symbols.conj(), size)) ** 2
+    frequency = 2 * np.pi * np.fft.fftfreq(size)[spectra.sum(2).max(0).argmax(1)]
+    arrivals = replace(sighted, frequency=frequency)
+
+    cut = front.cut(arrivals, -BEFORE - 1, length + following + AFTER + 1)
+    places, timing = np.arange(length), np.zeros(len(arrivals))
+    if front.pulse.is_shaped:
+        fits = (Equaliser.fit(*_read(cut, at, length), places, preamble.symbols) for at in _TIMINGS)
+        timing = _TIMINGS[np.argmax([fit.evidence for fit in fits], 0)]
+    y, tone = _read(cut, timing, length + following)
+    z = Equaliser.fit(y, tone, places, preamble.symbols)(y, tone)
+    return Acquired(replace(arrivals, start=arrivals.start + timing), z)
+
+
+def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronised:
+    """Follow acquired bursts to their ends."""
+    length, tracker, shaped = len(burst), burst.tracker, front.pulse.is_shaped
+    slack = 2 * math.ceil(MAX_CLOCK_OFFSET * length) + 2 if shaped else 0
+    cut = front.cut(arrivals, -BEFORE - slack, length + AFTER + slack)
+    first: Real = np.zeros(len(arrivals))
+    period: Real = np.ones(len(arrivals))
+    early = np.arange(burst.preamble)
+    equaliser = Equaliser.fit(*_read(cut, first, burst.preamble), early, burst.known[early])
+    if shaped and MAX_CLOCK_OFFSET * length * _DRIFT_STEPS >= 1:
+        drift = _clock_drift(cut, burst, equaliser)
+        first, period = -drift * burst.preamble / 2, 1 + drift
+
+    places = np.flatnonzero(np.isfinite(burst.known))
+
+    def tracked(y: Complex, tone: Complex) -> tuple[Complex, Real, Real]:
+        z = equaliser(y, tone, tracker.groups.ravel())
+        return tracker.track(z.reshape(-1, *tracker.groups.shape))
+
+    for retimed in (True, True, False) if shaped else (False,):
+        y, tone = _read(cut, first, length, period)
+        gain = tracked(y, tone)[0][:, places]
+        sent = burst.known[places] * gain / _size(gain)
+        equaliser = Equaliser.fit(y, tone, places, sent)
+        if retimed:
+            late, soon = (
+                equaliser(*_read(cut, first + nudge, length, period), places)
+                for nudge in (_NUDGE, -_NUDGE)
+            )
+            slope = (late - soon) / (2 * _NUDGE)
+            shift, stretch = _timing_step(equaliser(y, tone, places), slope, sent, places)
+            first, period = first + shift, period + stretch
+
+    gain, noise, frequency = tracked(y, tone)
+    power = np.abs(gain) ** 2 + 1e-30
+    z = equaliser(y, tone) * gain.conj() / power
+    noise = (noise[:, None] / power).clip(_MIN_NOISE, _MAX_NOISE)
+    y = equaliser.without_offset(y, cut.offset_tone(first - BEFORE * period, y.shape[2], period))
+    # The floor keeps a dropout from being raised above the rest of the burst.
+    undone = gain.conj() / np.maximum(power, 0.1 * _size(gain) ** 2)
+    y = y * np.pad(undone, ((0, 0), (BEFORE, AFTER)), "edge")[:, None]
+    y /= _size(y.reshape(len(y), -1))[..., None]
+    frequency = arrivals.frequency + frequency / period
+    start = arrivals.start + first
+    return Synchronised(y, z, noise, gain, equaliser.has_echo, frequency, 1 / period - 1, start)
+
+
+def _read(
+    cut: Cut, first: Real | float, count: int, period: Real | float = 1.0
+) -> tuple[Complex, Complex]:
+    """What an equaliser takes, for `count` symbols from `first`."""
+    y = cut.symbols(first - BEFORE * period, BEFORE + count + AFTER, period).astype(complex)
+    # A far stronger neighbour would outweigh the whole burst in a fit, so it is turned down.
+    inside = _size(y[..., BEFORE:-AFTER][..., :256].reshape(len(y), -1))
+    for edge in (y[..., :BEFORE], y[..., -AFTER:]):
+        edge *= np.minimum(2 * inside / _size(edge.reshape(len(y), -1)), 1)[..., None]
+    return y, cut.offset_tone(first, count, period)
+
+
+def _clock_drift(cut: Cut, burst: Burst, equaliser: Equaliser) -> Real:
+    """The symbols that timing slips in each, by which the known groups add up best."""
+    tracker, steps = burst.tracker, _DRIFT_STEPS
+    reach = math.ceil(MAX_CLOCK_OFFSET * len(burst))
+    timings = np.arange(steps) / steps - reach
+    z = np.stack([equaliser(*_read(cut, at, len(burst) + 2 * reach + 1)) for at in timings], 2)
+    slips = np.arange(2 * reach * steps + 1)
+    gains = tracker.gains(z.reshape(len(z), -1)[:, steps * tracker.groups + slips[:, None, None]])
+
+    # Timing is right at the middle of the preamble, so each drift is a line through there.
+    ends = slips - reach * steps
+    shares = (tracker.times - burst.preamble / 2) / len(burst)
+    lines = np.rint(ends[:, None] * shares).astype(int) + reach * steps
+    along = gains[:, lines, np.arange(len(shares))]
+    fits = np.array([tracker.periodogram(each).max(1) for each in along])
+    # Among lines that meet the same groups at the same places, the least steep.
+    drift: Real = ends[(fits * (1 - 1e-5 * np.abs(ends))).argmax(1)] / (steps * len(burst))
+    return drift
+
+
+def _timing_step(z: Complex, slope: Complex, sent: Complex, places: Index) -> tuple[Real, Real]:
+    """One Gauss-Newton step on the first instant and the period, to bring `z` nearer to `sent`."""
+    error = sent * (np.vecdot(sent, z) / (np.vecdot(sent, sent) + 1e-30))[:, None] - z
+    basis = np.stack([np.ones(len(places)), places])
+    normal = (basis * np.abs(slope[:, None]) ** 2) @ basis.T
+    # Priors, of a tenth of a symbol and of the clock's range, hold where the known symbols are few.
+    priors = np.diag([0.1**-2, (MAX_CLOCK_OFFSET / 2) ** -2])
+    normal += (_size(error)[..., None] ** 2 / 2 + 1e-12) * priors
+    step = np.linalg.solve(normal, ((slope.conj() * error).real @ basis.T)[..., None])[..., 0]
+    limit = 0.5 / places[-1]
+    return step[:, 0].clip(-0.25, 0.25), step[:, 1].clip(-limit, limit)
+
+
+def _size(values: Complex) -> Real:
+    """`[rows, 1]`: the RMS of each row."""
+    size: Real = np.sqrt(np.mean(np.abs(values) ** 2, 1, keepdims=True)) + 1e-100
+    return size

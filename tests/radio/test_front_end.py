@@ -1,0 +1,148 @@
+"""Frames over the waveform simulation of air.py, which shares no code with the product."""
+
+from pathlib import Path
+
+import air
+import numpy as np
+import pytest
+
+import shortblock as sb
+
+DATA = np.random.default_rng(1).bytes(900)  # two frames
+
+
+def transmitted(modem="matched-8", **options):
+    sb.encode_file(modem, DATA, "tx.cs8", sps=8, overwrite=True, **options)
+    return air.read("tx.cs8", np.int8)
+
+
+def recovered(y, modem="matched-8", sps=8, **options):
+    air.quantised(y, np.uint8).tofile("rx.cu8")
+    got = sb.decode_file(modem, "rx.cu8", "out.bin", sps=sps, overwrite=True, **options)
+    assert Path("out.bin").read_bytes() == DATA
+    return got
+
+
+@pytest.mark.parametrize(("sps", "roll_off"), [(2, 0.35), (8, 0.2), (5, 1.0)])
+def test_pulses_are_root_raised_cosines_of_the_symbols(sps, roll_off):
+    sb.encode_file("16qam", DATA, "symbols.npy")
+    sb.encode_file("16qam", DATA, "pulses.npy", sps=sps, roll_off=roll_off)
+    symbols, samples = np.load("symbols.npy"), np.load("pulses.npy")
+    delay = (len(samples) - sps * len(symbols)) // 2
+    expected = air.shaped(symbols, sps, roll_off)[32 * sps - delay :][: len(samples)]
+    assert np.mean(abs(samples - expected) ** 2) < 2e-4
+
+
+def test_shaping_does_not_show_where_batches_meet(monkeypatch):
+    sb.encode_file("qpsk", DATA, "one.npy", sps=2.7, repeat=2)
+    monkeypatch.setattr("shortblock.radio.sender.BATCH_SYMBOLS", 1)
+    sb.encode_file("qpsk", DATA, "many.npy", sps=2.7, repeat=2)
+    np.testing.assert_allclose(np.load("one.npy"), np.load("many.npy"), atol=0.01)
+
+
+def test_the_peak_allows_for_the_overshoot_of_pulses():
+    sb.encode_file("qpsk", DATA, "tx.npy", sps=4, peak=0.5)
+    assert 0.4 < abs(np.load("tx.npy")).max() <= 0.5
+
+
+@pytest.mark.parametrize("delay", [1, 1.5, 4])
+@pytest.mark.parametrize("modem", ["matched-8", "qpsk+hamming"])
+def test_a_file_crosses_a_relay_near_oscillation_into_eight_bits(rng, modem, delay):
+    x = air.relayed(transmitted(modem, outer="ldpc"), 0.95 * np.exp(2j * delay), round(8 * delay))
+    y = air.received(x, 8, 25, rng, frequency=0.013, ppm=60, dc=0.2 - 0.1j)
+    got = recovered(y, modem, outer="ldpc")
+    assert (got.good, got.found) == (2, 2)
+    assert got.frequency == pytest.approx(0.013, abs=1e-5)
+    assert got.estimates.clock_ppm == pytest.approx(60, abs=8)
+
+
+@pytest.mark.parametrize(
+    ("rate", "faults"),
+    [
+        (1, {"frequency": -0.4, "ppm": -450, "dc": 3, "swap": True}),
+        (0.3, {"frequency": 0.1, "ppm": 200, "lead": 5000.8}),
+        (0.25, {"lead": -3}),
+        (3.1, {"dc": 1j}),
+    ],
+)
+def test_offsets_cost_next_to_nothing_at_any_sample_rate(rng, rate, faults):
+    y = air.received(transmitted(), 8, 14, rng, rate=rate, **faults)
+    seen = recovered(y, sps=8 * rate).estimates
+    assert seen.snr_db == pytest.approx(14, abs=0.5)
+    assert seen.frequency == pytest.approx(faults.get("frequency", 0), abs=3e-4)
+    assert seen.clock_ppm == pytest.approx(faults.get("ppm", 0), abs=15)
+    assert (seen.swapped, seen.loop) == (faults.get("swap", False), ())
+
+
+def test_timing_is_fine_enough_for_64qam_with_no_code(rng):
+    sb.encode_file("64qam", DATA, "symbols.npy")
+    y = air.received(air.shaped(np.load("symbols.npy"), 4), 4, 32, rng, ppm=130, frequency=0.02)
+    assert recovered(y, "64qam", sps=4).esn0_db > 30
+
+
+def test_synchronisation_of_pulses_holds_down_to_the_outer_codes_threshold(rng):
+    x = transmitted("bpsk", outer="ldpc")
+    recovered(air.received(x, 8, -3.7, rng, frequency=0.02, ppm=100), "bpsk", outer="ldpc")
+
+
+def test_dc_and_swapped_i_and_q_at_one_sample_a_symbol(rng):
+    # This code has a mean of its own, which must not be taken for DC.
+    sb.encode_file("matched-8-nocsi", DATA, "symbols.npy")
+    y = air.received(np.load("symbols.npy"), 1, 20, rng, dc=2, swap=True)
+    assert recovered(y, "matched-8-nocsi", sps=1).esn0_db == pytest.approx(20, abs=0.5)
+
+
+@pytest.mark.parametrize("paths", [[1, 0, 0.7j], [0.5, 1], [0.3, 1, -0.4j]])
+def test_early_and_late_paths(rng, paths):
+    taps = np.zeros(8 * len(paths), complex)
+    taps[::8] = paths / np.linalg.norm(paths)
+    recovered(air.received(np.convolve(transmitted(), taps), 8, 22, rng, ppm=20))
+
+
+def test_antennas_are_combined(rng):
+    x = transmitted(outer="ldpc")
+    # Either alone is 2 dB short of the code's threshold.
+    y = np.stack([air.received(x, 8, -3, rng, dc=dc) for dc in (0.5, -1j)], 1)
+    np.save("rx.npy", y)
+    got = sb.decode_file("matched-8", "rx.npy", "out.bin", sps=8, outer="ldpc")
+    assert got.esn0_db == pytest.approx(0, abs=0.7)
+    recovered(y.ravel(), outer="ldpc", antennas=2)
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [("", "give --sps 8"), ("--sps 4", "give --sps 8"), ("--sps 8 --packet", "leave out --packet")],
+)
+def test_the_wrong_flags_are_named(cli, rng, flags, words):
+    air.quantised(air.received(transmitted(), 8, 15, rng), np.int8).tofile("rx.cs8")
+    done = cli("decode matched-8 rx.cs8 -o out.bin", flags)
+    assert (done.status, Path("out.bin").exists()) == (1, False)
+    assert words in done.err
+
+
+def test_clipping_is_blamed_where_it_is_the_cause(cli, rng):
+    y = air.received(transmitted("64qam"), 8, 40, rng)
+    air.quantised(y, np.int8, backoff_db=-3).tofile("rx.cs8")
+    assert "are clipped, so lower the gain" in cli("decode 64qam rx.cs8 -o out.bin --sps 8").err
+
+
+def test_the_wrong_modem_is_named_through_an_echo(cli, rng):
+    x = air.relayed(transmitted("qpsk"), 0.9j, 8)
+    air.quantised(air.received(x, 8, 25, rng, swap=True), np.int8).tofile("rx.cs8")
+    assert "sent with qpsk" in cli("decode matched-8 rx.cs8 -o out.bin --sps 8").err
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--sps 0", "sps must be"),
+        ("--sps 1.2", "1.35 or more"),
+        ("--roll-off 0.2", "add --sps"),
+        ("--sps 4 --roll-off 0.01", "from 0.05 to 1"),
+        ("--peak 2", "full scale"),
+        ("--format cs12", "unknown format"),
+    ],
+)
+def test_bad_waveforms_are_refused(refused, flags, words):
+    Path("in.bin").write_bytes(DATA)
+    assert words in refused("encode qpsk in.bin -o tx.cs8", flags)
