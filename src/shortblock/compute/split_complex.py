@@ -46,6 +46,13 @@ class SplitComplex(NamedTuple):
     def plus(self, other: "SplitComplex") -> "SplitComplex":
         return SplitComplex(self.re + other.re, self.im + other.im)
 
+    def plus_product(self, a: "SplitComplex", b: "SplitComplex", sign: int = 1) -> "SplitComplex":
+        """self + sign·a·b."""
+        return SplitComplex(
+            self.re.addcmul(a.re, b.re, value=sign).addcmul_(a.im, b.im, value=-sign),
+            self.im.addcmul(a.im, b.re, value=sign).addcmul_(a.re, b.im, value=sign),
+        )
+
     def minus(self, other: "SplitComplex") -> "SplitComplex":
         return SplitComplex(self.re - other.re, self.im - other.im)
 

@@ -43,14 +43,14 @@ class Codewords:
             return self._tables[features][self._chosen]
         return torch.nn.functional.embedding(self._chosen, self._tables[features])
 
-    def dot(self, features: Features, terms: Tensor) -> Tensor:
-        """Terms `[features, ..., blocks]` → their products `[codewords, ..., blocks]`."""
+    def dot(self, features: Features, terms: Tensor, *, negative_part: bool = False) -> Tensor:
+        """Terms `[features, ..., blocks]` → products `[codewords, ..., blocks]`, as by `matmul`."""
         table, shape = self.table(features), terms.shape[1:]
         if table.ndim == 3:
             by_block = terms.reshape(len(terms), -1, shape[-1]).permute(2, 1, 0).contiguous()
-            products = matmul(by_block, table.mT).permute(2, 1, 0)
+            products = matmul(by_block, table.mT, negative_part=negative_part).permute(2, 1, 0)
         else:
-            products = matmul(table, terms.flatten(1))
+            products = matmul(table, terms.flatten(1), negative_part=negative_part)
         return products.reshape(len(products), *shape) if len(shape) > 1 else products
 
     def halves(self, values: Tensor, reduce: Callable[[Tensor, int], Tensor]) -> list[Tensor]:
@@ -63,9 +63,12 @@ class Codewords:
         rows, columns = sliced[:, : -self.columns], sliced[:, -self.columns :]
         return torch.cat([rows.flatten(0, 1), reduce(columns, 0)])
 
-    def llrs(self, marginals: Tensor) -> Tensor:
-        """The masses `[rows + columns, blocks]` of the labels' halves → LLRs `[blocks, k]`."""
-        return llrs_of(matmul(self.table(_bit_values).T, marginals))
+    def llrs(self, marginals: Tensor, chance: float = 0.0) -> Tensor:
+        """The masses `[rows + columns, blocks]` of the labels' halves → LLRs `[blocks, k]`.
+
+        Each value of each bit is also given the mass `chance`.
+        """
+        return llrs_of(matmul(self.table(_bit_values).T, marginals).add_(chance))
 
 
 def linear_features(codebook: Tensor) -> Tensor:

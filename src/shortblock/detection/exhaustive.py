@@ -45,29 +45,31 @@ class Metric(NamedTuple):
 
 def tile_elements(like: Tensor) -> int:
     """How many numbers one array of a tile holds on the device of `like`."""
-    return 2**19 if like.is_cpu else 2**27
+    return 2**19 if like.is_cpu else 2**26
 
 
 def in_runs(work: Callable[[slice], Tensor], y: Tensor, scores: int, terms: int) -> Tensor:
     """`work` on runs of the blocks `y`, each of which has so many `scores` and `terms`."""
     elements = tile_elements(y)
     longest = min(2 * elements // max(terms, 32), max(32 * elements // scores, 512))
-    return in_batches(work, y, max(longest, 1))
+    return in_batches(work, y, max(longest, 1)).contiguous()
 
 
 def scan(metric: Metric, code: Codewords, reduce: Reduction, join: Reduction) -> Tensor:
-    """`reduce` the scores of each slice of whole rows, and `join` those results, stacked.
+    """`reduce` the scores of each tile, which keeps the blocks along the last axis.
 
-    Both keep the blocks along the last axis.
+    A large codebook is cut into slices of whole rows, whose results are stacked for `join`.
     """
     count = len(code.codebook)
-    size = min(count, _TILE_CODEWORDS) if code.codebook.is_cpu else count
-    slices = [code.chosen(part) for part in tiles(count, size)]
-    joined = [
-        join(torch.stack([reduce(tile.scores(some)) for some in slices]))
-        for _, tile in metric.tiles(count // len(slices))
-    ]
-    return torch.cat(joined, -1)
+    parts = tiles(count, _TILE_CODEWORDS if code.codebook.is_cpu else count)
+
+    def scanned(tile: Metric) -> Tensor:
+        if len(parts) == 1:
+            return reduce(tile.scores(code))
+        return join(torch.stack([reduce(tile.scores(code.chosen(part))) for part in parts]))
+
+    results = [scanned(tile) for _, tile in metric.tiles(count // len(parts))]
+    return torch.cat(results, -1) if len(results) > 1 else results[0]
 
 
 def marginals(metric: Metric, code: Codewords) -> Tensor:
@@ -78,12 +80,27 @@ def marginals(metric: Metric, code: Codewords) -> Tensor:
         return torch.cat([best[None], *code.halves(mass_of(scores, best), torch.sum)])
 
     def join(sliced: Tensor) -> Tensor:
-        if len(sliced) == 1:
-            return sliced[0, 1:]
-        weights = mass_of(sliced[:, :1].detach().clone())
-        return code.joined(sliced[:, 1:] * weights[:, None], torch.sum)
+        scales = sliced[:, 0].detach()
+        best = best_of(scales)
+        masses = sliced[:, 1:] * mass_of(scales.clone(), best)[:, None]
+        return torch.cat([best[None], code.joined(masses, torch.sum)])
 
-    return scan(metric, code, reduce, join)
+    return scan(metric, code, reduce, join)[1:]
+
+
+def max_marginals(metric: Metric, code: Codewords) -> Tensor:
+    """The best score in each row, then in each column: `[rows + columns, blocks]`."""
+    return scan(
+        metric,
+        code,
+        lambda scores: torch.cat(code.halves(scores, torch.amax)),
+        lambda sliced: code.joined(sliced, torch.amax),
+    )
+
+
+def posterior(metric: Metric, code: Codewords) -> Tensor:
+    """The unnormalised posterior of every codeword, `[codewords, blocks]`."""
+    return torch.cat([mass_of(tile.scores(code)) for _, tile in metric.tiles(2**code.k)], 1)
 
 
 def most_likely(metric: Metric, code: Codewords) -> Tensor:
@@ -97,10 +114,11 @@ def most_likely(metric: Metric, code: Codewords) -> Tensor:
         return torch.stack([score, index.to(score.dtype)])
 
     def join(sliced: Tensor) -> Tensor:
-        winner = sliced[:, 0].max(0, keepdim=True).indices
-        return winner * (len(code.codebook) // len(sliced)) + sliced[:, 1].gather(0, winner).long()
+        score, winner = sliced[:, 0].max(0, keepdim=True)
+        start = winner * (len(code.codebook) // len(sliced))
+        return torch.cat([score, start + sliced[:, 1].gather(0, winner)])
 
-    return to_bits(scan(metric, code, reduce, join)[0], code.k) > 0
+    return to_bits(scan(metric, code, reduce, join)[1].long(), code.k) > 0
 
 
 class ScoringReceiver(Receiver[Codewords]):
@@ -125,9 +143,7 @@ class ScoringReceiver(Receiver[Codewords]):
 
     def masses(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
         """The unnormalised posterior `[blocks, codewords]`, for a codebook that is in training."""
-        code = Codewords(codebook)
-        parts = self.metric(y, csi).tiles(len(codebook))
-        return torch.cat([mass_of(tile.scores(code)) for _, tile in parts], 1).T
+        return posterior(self.metric(y, csi), Codewords(codebook)).T
 
     def reduced(
         self, y: Tensor, csi: CSI, code: Codewords, reduce: Callable[[Metric, Codewords], Tensor]

@@ -129,7 +129,7 @@ def whiten(y: SplitComplex, belief: Belief) -> Form:
     evidence = 1 + belief.pole_variance * (d.energy() * precision).sum(0)
     share = belief.pole_variance / evidence
     overlap = u.times_conjugate(weighted).total()
-    residual = u.minus(d.times(overlap.scaled(share)))
+    residual = u.plus_product(d, overlap.scaled(share), -1)
 
     def constant() -> Tensor:
         # The misfit comes from the residual: under an unstable loop, energies would cancel.

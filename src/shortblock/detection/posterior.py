@@ -38,6 +38,6 @@ def label_sides(codewords: int, device: torch.device) -> Tensor:
 
 
 def llrs_of(sides: Tensor) -> Tensor:
-    """The masses `[2k, blocks]` of ones and zeros → LLRs `[blocks, k]`."""
+    """The masses `[2k, blocks]` of ones and zeros → LLRs `[blocks, k]`, as a view."""
     ones, zeros = sides.log().chunk(2)
-    return (ones - zeros).T.contiguous()
+    return (ones - zeros).T

@@ -12,7 +12,7 @@ from torch import Tensor
 from shortblock.core.csi import CSI
 from shortblock.core.labels import to_bits
 from shortblock.detection.codewords import Codewords
-from shortblock.detection.exhaustive import Metric, ScoringReceiver, in_runs, scan
+from shortblock.detection.exhaustive import Metric, ScoringReceiver, in_runs, max_marginals
 from shortblock.detection.posterior import mass_of
 from shortblock.detection.stages import Rows, in_doubt, redone
 
@@ -31,7 +31,7 @@ def list_decoded(
     decide: bool,
 ) -> Tensor:
     """LLRs `[blocks, k]`, or to `decide`, the bits of the most likely codeword."""
-    masses = fast.reduced(y, csi, code, _max_marginals)
+    masses = fast.reduced(y, csi, code, lambda metric, code: mass_of(max_marginals(metric, code)).T)
 
     def rescored(at: Rows) -> Tensor:
         signal, state, first = y[at], csi[at], masses[at]
@@ -43,17 +43,6 @@ def list_decoded(
 
     llr = code.llrs(masses.T)
     return redone(llr > 0 if decide else llr, in_doubt(llr), rescored)
-
-
-def _max_marginals(metric: Metric, code: Codewords) -> Tensor:
-    """`[blocks, rows + columns]`: the mass of the best codeword of each row and column."""
-    maxima = scan(
-        metric,
-        code,
-        lambda scores: torch.cat(code.halves(scores, torch.amax)),
-        lambda sliced: code.joined(sliced, torch.amax),
-    )
-    return mass_of(maxima).T
 
 
 def _rescored(metric: Metric, code: Codewords, masses: Tensor, decide: bool) -> Tensor:

@@ -11,9 +11,9 @@ CERTAIN_LLR = 7.0
 Rows = slice | Tensor
 
 
-def in_doubt(llr: Tensor) -> Tensor:
-    """Which blocks of LLRs `[blocks, k]` need the second stage."""
-    return llr.detach().abs().amin(1) < CERTAIN_LLR
+def in_doubt(llr: Tensor, axis: int = 1) -> Tensor:
+    """Which blocks need the second stage, for LLRs with their bits along `axis`."""
+    return llr.detach().abs().amin(axis) < CERTAIN_LLR
 
 
 def redone(
@@ -27,4 +27,4 @@ def redone(
     if fixed_shapes or torch.compiler.is_exporting():
         return torch.where(doubt[:, None], better(slice(None)), first)
     rows = doubt.nonzero()[:, 0]
-    return first.index_copy(0, rows, better(rows)) if len(rows) else first
+    return first.index_copy(0, rows, better(rows)) if len(rows) else first.contiguous()

@@ -40,6 +40,11 @@ class LlrCalibration(Perceptron):
         a, b = self(summary).clamp(-12, 12).exp2()
         return llr / torch.addcmul(a, b, llr.abs(), value=1 / 16)
 
+    def calibrated(self, llr: Tensor, y: Tensor, csi: CSI) -> Tensor:
+        """LLRs `[blocks, k]`, in and out."""
+        columns = llr.T.contiguous()
+        return self.shrunk(columns, self.summary(columns, y, csi)).T
+
     def tempered(self, llr: Tensor, y: Tensor, csi: CSI) -> Tensor:
         """LLRs `[blocks, k]`, in and out."""
 

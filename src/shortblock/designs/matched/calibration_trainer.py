@@ -2,53 +2,71 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from shortblock.core.random_streams import keyed_generator, private_global_seed, random_bits
 from shortblock.designs.matched.calibration import LlrCalibration
-from shortblock.designs.matched.model import LearnedForRelay
+from shortblock.designs.matched.decoding import LearnedDecoding
 from shortblock.links.fades import ImportanceSampledFades
 from shortblock.modems.checks import evaluating
 from shortblock.training.design import Design, Task
 from shortblock.training.validation import LOSS_FLOOR, cross_entropy
 
-_MAX_BATCHES, _BATCH, _PASSES = 64, 2048, 5
-# At 1, a percent of a clean level's loss would count as much as a percent of a hopeless level's,
-# whose MI would then go negative. At 0, the clean levels would not count at all.
-_BALANCE = 0.7
+_MAX_BATCHES, _BATCH, _PASSES = 48, 2048, 10
+# At 1, a percent of a clean level's loss would count as much as a percent of a hopeless level's.
+# At 0, the clean levels would not count at all.
+_BALANCE = 0.5
+# In noise alone any LLR but 0 makes the MI negative, and without CSI many weak blocks look like
+# noise. So the levels of noise alone count this many times as much as all the others together.
+_NOISE_WEIGHT = 12.0
+_NOISE_EBN0 = (-30.0, -10.0)
 
 
 class CalibrationDesign(Design[Tensor]):
-    """Gives a trained modem a `LlrCalibration`, fitted on up to a quarter as many blocks."""
+    """Gives a trained modem an `LlrCalibration`, fitted on up to a quarter as many blocks."""
 
-    modem: LearnedForRelay
+    modem: Any
     epochs = 1
 
-    def __init__(self, modem: LearnedForRelay, task: Task, trained_blocks: int) -> None:
+    def __init__(self, modem: Any, task: Task, trained_blocks: int) -> None:
         self.modem, self.task = modem, task
-        batches = min(math.ceil(trained_blocks // 4 / _BATCH) or 1, _MAX_BATCHES)
-        self.steps_per_epoch, blocks = _PASSES * batches, batches * _BATCH
-        self.levels = task.levels([*range(-10, 41, 5)], [-30.0, 0.0, 20.0])
+        blocks = _BATCH * min(math.ceil(trained_blocks // 4 / _BATCH) or 1, _MAX_BATCHES)
+        levels = task.levels([*range(0, 41, 5)], [-30.0, 0.0, 20.0])
+        noise = [replace(level, ebn0_db=ebn0) for level in levels for ebn0 in _NOISE_EBN0]
+        self.levels = 4 * levels + noise
         generator = keyed_generator("tempering", task.seed, device=task.device)
         rows = torch.arange(blocks, device=task.device) % len(self.levels)
         bits = random_bits((blocks, modem.k), generator)
         with private_global_seed("tempering", task.seed):
-            self.tempering = LlrCalibration(modem.coherent).to(task.device, torch.float32)
+            self.calibration = LlrCalibration(modem.coherent).to(task.device)
         with evaluating(modem):
             y, csi, weight = self.transmit(
                 modem.encode(bits), rows, ImportanceSampledFades(), generator
             )
-            llr = modem.decode(y, csi)
-            self.summary = self.tempering.summary(llr.T, y, csi)
-        modem.tempering = self.tempering
+            if isinstance(modem, LearnedDecoding):
+                llr, y, csi, reached = modem.uncalibrated(y, csi)
+            else:
+                llr, reached = modem.decode(y, csi), weight > 0
+            self.summary = self.calibration.summary(llr.T, y, csi)[:, reached]
+        modem.tempering = self.calibration
         # With these signs, a positive LLR is a right one.
-        self.llr = (llr * (2 * bits - 1)).T.contiguous()
-        losses = cross_entropy(llr, bits).mean(1) * weight
-        means = torch.bincount(rows, losses) / torch.bincount(rows, weight)
-        weight = weight / means.clamp(100 * LOSS_FLOOR, math.log(2))[rows] ** _BALANCE
+        self.llr = (llr * (2 * bits - 1))[reached].T.contiguous()
+
+        level = torch.where(rows < 4 * len(levels), rows % len(levels), len(levels))
+        losses = cross_entropy(llr, bits).mean(1) * weight * reached
+        totals = torch.bincount(level, weight, len(levels) + 1).clamp_min(1e-9)
+        means = (torch.bincount(level, losses, len(totals)) / totals).clamp(
+            100 * LOSS_FLOOR, math.log(2)
+        )
+        shares = means**-_BALANCE
+        shares[-1] = _NOISE_WEIGHT * (shares * means)[:-1].sum() / math.log(2)
+        weight = (weight * (shares / totals)[level])[reached]
         self.weight = weight / weight.mean()
+        self.steps_per_epoch = _PASSES * math.ceil(len(weight) / _BATCH)
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
         for _ in range(_PASSES):
@@ -56,11 +74,11 @@ class CalibrationDesign(Design[Tensor]):
             yield from order.split(_BATCH)
 
     def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
-        llr = self.tempering.shrunk(self.llr[:, batch], self.summary[:, batch])
+        llr = self.calibration.shrunk(self.llr[:, batch], self.summary[:, batch])
         return torch.nn.functional.softplus(-llr).mean(0) @ self.weight[batch] / len(batch)
 
     def optimiser(self) -> torch.optim.Optimizer:
-        return torch.optim.Adam(self.tempering.parameters(), 0.04, (0.9, 0.99), fused=True)
+        return torch.optim.Adam(self.calibration.parameters(), 0.04, (0.9, 0.99), fused=True)
 
     def rate_factor(self, progress: float) -> float:
         return 1 - progress

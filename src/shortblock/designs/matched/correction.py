@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from shortblock.compute.products import matmul
 from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.csi import CSI
 from shortblock.core.identity import Identity
@@ -21,18 +22,18 @@ class Correction(nn.Module):
     def __init__(self, k: int, n: int, coherent: bool) -> None:
         super().__init__()
         self.coherent = coherent
-        self.destination = nn.Parameter(torch.eye(2))
-        self.source = nn.Parameter(torch.eye(2))
-        self.compression = nn.Parameter(torch.zeros(()))
+        self.destination = nn.Parameter(torch.eye(2, dtype=torch.float32))
+        self.source = nn.Parameter(torch.eye(2, dtype=torch.float32))
+        self.compression = nn.Parameter(torch.zeros((), dtype=torch.float32))
         self.network = Perceptron([3 * n + k + (3 if coherent else 1), _WIDTH, _WIDTH, 2 * k])
 
     def received(self, y: Tensor) -> Tensor:
-        return torch.view_as_complex(torch.view_as_real(y) @ self.destination)
+        return torch.view_as_complex(matmul(torch.view_as_real(y), self.destination))
 
     def sent(self, pairs: Tensor) -> Tensor:
         """Symbols as real pairs `[..., 2]`."""
         energy = pairs.square().sum(-1, keepdim=True)
-        return pairs @ self.source * torch.exp(-self.compression * energy / (1 + energy))
+        return matmul(pairs, self.source) * torch.exp(-self.compression * energy / (1 + energy))
 
     def forward(self, llr: Tensor, y: Tensor, csi: CSI) -> Tensor:
         signal, hops = aligned(y, csi, self.coherent)

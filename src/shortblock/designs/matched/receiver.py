@@ -1,5 +1,6 @@
 """The `matched` receiver: the loop's likelihood, with a tiny network in place of a prior."""
 
+from itertools import pairwise
 from typing import Any, cast
 
 import torch
@@ -22,7 +23,7 @@ class Perceptron(nn.Module):
 
     def __init__(self, sizes: list[int]) -> None:
         super().__init__()
-        layers = list(map(nn.Linear, sizes[:-1], sizes[1:]))
+        layers = [nn.Linear(*pair, dtype=torch.float32) for pair in pairwise(sizes)]
         nn.init.zeros_(layers[-1].weight)
         nn.init.zeros_(layers[-1].bias)
         self.weights = nn.ParameterList(layer.weight for layer in layers)
@@ -61,7 +62,7 @@ class BeliefNetwork(Perceptron):
     def __init__(self, n: int, coherent: bool) -> None:
         super().__init__([9 if coherent else 7, _WIDTH, _WIDTH, 7])
         self.coherent = coherent
-        self.lag_weights = nn.Parameter(torch.stack([torch.ones(n), torch.zeros(n)]))
+        self.lag_weights = nn.Parameter(torch.stack([torch.ones(n), torch.zeros(n)]).float())
 
     def belief(self, y: Tensor, csi: CSI) -> tuple[SplitComplex, Belief]:
         """`y`, aligned, and its belief."""
@@ -71,9 +72,9 @@ class BeliefNetwork(Perceptron):
         energies, d = signal.energy(), signal.delayed()
         lags = signal.times_conjugate(d).scaled(1 / (energies[:-1].sum(0) + TINY))
         pole = lags.total()
-        scale = signal.minus(d.times(pole)).energy().mean(0) + TINY
+        scale = signal.plus_product(d, pole, -1).energy().mean(0) + TINY
         size = pole.polar()[0]
-        real, imaginary = (self.lag_weights @ part for part in lags)
+        real, imaginary = (matmul(self.lag_weights, part) for part in lags)
         phase = SplitComplex(real[0] - imaginary[1], imaginary[0] + real[1]).polar()[1]
 
         powers = torch.stack([scale, *hops, energies.mean(0), energies[0], energies[-1]])
