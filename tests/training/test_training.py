@@ -7,7 +7,9 @@ import shortblock as sb
 from shortblock.core.errors import RunError
 from shortblock.report.history import plot_history
 from shortblock.training import checkpoint
+from shortblock.training.end_to_end import EndToEnd
 from shortblock.training.loop import _Run
+from shortblock.training.trainer import Comparison
 from shortblock.training.verdict import CollapseWarning
 
 TINY = {
@@ -175,16 +177,16 @@ def test_a_resumed_run_equals_an_unbroken_one_with_imperfect_csi(design, tmp_pat
 
 
 def test_the_command_resumes_after_ctrl_c(cli, monkeypatch):
-    command, epoch = f"train --design vae {flags('vae')} -o m.safetensors", _Run.epoch
+    command, epoch = f"train --design vae {flags('vae')} -o m.safetensors", _Run._epoch
     epochs = []
 
     def interrupted(run):
         epochs.append(len(run.history) + 1)
         if len(epochs) == 3:
             raise KeyboardInterrupt
-        epoch(run)
+        return epoch(run)
 
-    monkeypatch.setattr(_Run, "epoch", interrupted)
+    monkeypatch.setattr(_Run, "_epoch", interrupted)
     stopped = cli(command)
     assert stopped.status == 130
     assert "resume from m.safetensors.checkpoint" in stopped.err
@@ -231,3 +233,13 @@ def test_only_the_default_mix_of_levels_is_tempered(tmp_path):
     mixed = sb.load(tmp_path / "mixed.safetensors")
     assert mixed.tempering is not None
     assert sb.train(start=mixed, steps=20, ebn0=10).tempering is None
+
+
+@pytest.mark.parametrize(("low", "status"), [(0.9, "converged"), (1.2, "beaten")])
+def test_the_verdict_says_when_a_textbook_scheme_is_better(low, status, monkeypatch):
+    found = Comparison("16qam", "BER", 1.3, low, 1.7)
+    monkeypatch.setattr(EndToEnd, "compare", lambda *_: found)
+    run = {"channel": "awgn", "ebn0": 0, "steps": 200, "batch_size": 8, "learning_rate": 1e-6}
+    verdict = sb.train(Uncoded(size=1.386), **run).recipe["verdict"]
+    assert (verdict["status"], verdict["rival"]["ratio"]) == (status, 1.3)
+    assert "times that of 16qam" in verdict["findings"][-1]

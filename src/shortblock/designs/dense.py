@@ -14,7 +14,7 @@ from shortblock.core.identity import Identity
 from shortblock.detection.posterior import LOG2_E, mass_of
 
 _WORTH_FUSING = 100_000  # multiply-adds
-_CPU_TILE = 1024
+_CPU_TILE, _GPU_TILE = 1024, 2**17
 
 
 def glorot_linear(inputs: int, outputs: int) -> nn.Linear:
@@ -23,6 +23,17 @@ def glorot_linear(inputs: int, outputs: int) -> nn.Linear:
     nn.init.xavier_uniform_(layer.weight)
     nn.init.zeros_(layer.bias)
     return layer
+
+
+def network_tile(width: int, device: torch.device) -> int:
+    """How many rows a network whose widest layer has `width` units takes at a time."""
+    return max((409_600 if device.type == "cpu" else 2**26) // width, 128)
+
+
+def as_pairs(reals: Tensor, n: int) -> Tensor:
+    """`[rows, 2n]` I/Q pairs in a row, or `[rows, n]` on the real axis → `[rows, n, 2]`."""
+    parts = reals.unflatten(1, (n, -1))
+    return parts if parts.shape[2] == 2 else nn.functional.pad(parts, (0, 1))
 
 
 # The layers here are so thin that torch's own product is slow on them at any size.
@@ -68,13 +79,17 @@ class TanhNetwork(nn.Module):
     def forward(self, x: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
         """`dtype` is that of the products on a CPU. Weights and gradients stay float32."""
         if not takes_onednn(x) or len(x) * self.size < _WORTH_FUSING:
-            for index, layer in enumerate(self.layers):
-                x = layer(x.tanh() if index else x)
-            return x
+            parts = [self._plain(x[rows]) for rows in tiles(x.shape[0], _GPU_TILE)]
+            return parts[0] if len(parts) == 1 else torch.cat(parts)
         parameters = [tensor for layer in self.layers for tensor in (layer.weight, layer.bias)]
         keep = torch.is_grad_enabled() and any(t.requires_grad for t in (x, *parameters))
         output: Tensor = _Fused.apply(x, dtype, keep, *parameters)  # type: ignore[no-untyped-call]
         return output
+
+    def _plain(self, x: Tensor) -> Tensor:
+        for index, layer in enumerate(self.layers):
+            x = layer(x.tanh() if index else x)
+        return x
 
     def declared_identity(self) -> Identity:
         return Identity("TanhNetwork", size=self.size)

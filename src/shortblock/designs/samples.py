@@ -1,4 +1,4 @@
-"""What the two published designs share: fixed sets of messages, and starting from a model."""
+"""What the published designs share: fixed sets of messages, Adam, and starting from a model."""
 
 from dataclasses import dataclass
 from typing import TypeVar
@@ -9,7 +9,7 @@ from torch import Tensor
 from shortblock.core.errors import InputError
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator
-from shortblock.training.design import Task
+from shortblock.training.trainer import Task
 
 Network = TypeVar("Network", bound=Modem)
 
@@ -28,6 +28,14 @@ class Samples:
             return torch.randint(2**k, (count,), generator=generator, device=task.device)
 
         return cls(labels("training set", training), labels("validation set", validation))
+
+
+def keras_adam(modem: Modem, task: Task, learning_rate: float) -> torch.optim.Optimizer:
+    """Adam with Keras's ε, on the weights of the modem and of a user's channel."""
+    weights = [*modem.parameters(), *task.channel_weights().values()]
+    fused = not any(each.is_complex() for each in weights)
+    trained = [each for each in weights if each.requires_grad]
+    return torch.optim.Adam(trained, learning_rate, eps=1e-7, fused=fused)
 
 
 def start_from(start: Modem | None, modem: Network) -> Network:

@@ -1,4 +1,4 @@
-"""Training any modem on bitwise cross-entropy, with weighted fades and balanced levels."""
+"""Training any modem on bitwise cross-entropy, with importance sampling and balanced levels."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -13,8 +13,8 @@ from shortblock.core.modem import Modem
 from shortblock.core.random_streams import random_bits
 from shortblock.links.fades import ImportanceSampledFades
 from shortblock.links.transmission import Level
-from shortblock.training.design import Design, Task
-from shortblock.training.validation import LOSS_FLOOR, cross_entropy
+from shortblock.training.trainer import Task, Trainer
+from shortblock.training.validation import LOSS_FLOOR
 
 _EPOCHS = 20
 _MAX_GRADIENT = 3.0
@@ -34,11 +34,19 @@ class Schedule:
         positive_number("learning_rate", self.learning_rate, 1e3)
 
 
-class EndToEnd(Design[Tensor]):
+def epochs_of(steps: int) -> tuple[int, int]:
+    """As many equal epochs as `steps` divides into, up to 20, and the steps in each."""
+    epochs = next(count for count in range(_EPOCHS, 0, -1) if steps % count == 0)
+    return epochs, steps // epochs
+
+
+class EndToEnd(Trainer[Tensor]):
     """Minimises the mean over the levels of the log of each level's cross-entropy.
 
     Each level's loss is divided by its running mean, so the worst does not own the gradient.
     """
+
+    replayable = True
 
     def __init__(
         self,
@@ -49,21 +57,20 @@ class EndToEnd(Design[Tensor]):
     ) -> None:
         """`rate_factors` scale the learning rate of the parameters whose names start so."""
         self.modem, self.task, self.schedule = modem, task, schedule
+        self.settings, self.batch_size = schedule, int(schedule.batch_size)
         self.rate_factors = rate_factors or {}
         self.levels = _training_levels(task)
-        steps = int(schedule.steps)
-        self.epochs = next(count for count in range(_EPOCHS, 0, -1) if steps % count == 0)
-        self.steps_per_epoch = steps // self.epochs
+        self.epochs, self.steps_per_epoch = epochs_of(int(schedule.steps))
         self.level_loss = torch.ones(len(self.levels), dtype=torch.float32, device=task.device)
-        self.steps_done = 0
+        self.steps_done = self.level_loss.new_zeros(())
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
         for _ in range(self.steps_per_epoch):
-            yield random_bits((int(self.schedule.batch_size), self.modem.k), generator)
+            yield random_bits((self.batch_size, self.modem.k), generator)
 
     def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
         """The loss of each block, `[blocks]`."""
-        return cross_entropy(self.modem.decode(reception.y, reception.csi), bits).mean(1)
+        return self.llr_loss(self.modem.decode(reception.y, reception.csi), bits)
 
     def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
         rows = torch.randint(
@@ -75,19 +82,19 @@ class EndToEnd(Design[Tensor]):
         losses = self.block_losses(batch, reception) * reception.weight
         sums = torch.zeros_like(self.level_loss).index_add_(0, rows, losses.detach())
         means = sums * (len(self.levels) / len(batch))
-        if not self.steps_done:
-            # A level may have had no error yet, and must not get a huge weight for that.
-            self.level_loss = (means + 0.03 * means.mean()).clamp_min(LOSS_FLOOR)
+        # At first a level may have had no error, and must not get a huge weight for that.
+        first = (means + 0.03 * means.mean()).clamp_min(LOSS_FLOOR)
+        torch.where(self.steps_done == 0, first, self.level_loss, out=self.level_loss)
         scale = self.level_loss.log().mean().exp()
         balanced = scale * (losses / self.level_loss[rows]).mean()
-        self.steps_done += 1
-        self.level_loss.lerp_(means, max(1 / (self.steps_done + 1), 0.03)).clamp_min_(LOSS_FLOOR)
+        share = (self.steps_done.add_(1) + 1).reciprocal_().clamp_min_(0.03)
+        self.level_loss.lerp_(means, share).clamp_min_(LOSS_FLOOR)
         # Adam sees a loss of steady size; the history, the geometric mean of the levels' losses.
         return balanced.detach() + (balanced - balanced.detach()) / scale
 
     def optimiser(self) -> torch.optim.Optimizer:
         by_factor: dict[float, list[Tensor]] = {}
-        for name, weights in self.modem.named_parameters():
+        for name, weights in [*self.modem.named_parameters(), *self.task.channel_weights().items()]:
             if weights.requires_grad:
                 named = (f for part, f in self.rate_factors.items() if name.startswith(part))
                 by_factor.setdefault(next(named, 1.0), []).append(weights)

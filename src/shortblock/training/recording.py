@@ -6,6 +6,7 @@ from os import PathLike
 from typing import Any, TypeAlias
 
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from shortblock.core.arrays import as_tensor
@@ -16,11 +17,12 @@ from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator
 from shortblock.io.arrays import read_arrays
 from shortblock.io.model_file import content_hash
-from shortblock.training.design import Design
+from shortblock.io.readings import announce
 from shortblock.training.end_to_end import EndToEnd, Schedule
-from shortblock.training.validation import Validation, cross_entropy, measure
+from shortblock.training.trainer import Trainer
+from shortblock.training.validation import Validation, score
 
-Recording: TypeAlias = str | PathLike[str] | Mapping[str, Any]
+Recording: TypeAlias = str | PathLike[str] | Mapping[str, ArrayLike]
 
 MIN_BLOCKS = 100
 _MAX_HELD_OUT = 2**15
@@ -31,15 +33,15 @@ class FromRecording(EndToEnd):
 
     patience = 5
 
-    def __init__(self, design: Design[Any], recording: Recording) -> None:
-        """`design` gives the modem, and the schedule if it has one of this kind."""
-        if isinstance(design, EndToEnd):
-            super().__init__(design.modem, design.task, design.schedule, design.rate_factors)
+    def __init__(self, trainer: Trainer[Any], arrays: Mapping[str, ArrayLike]) -> None:
+        """`trainer` gives the modem, and the schedule if it has one of this kind."""
+        if isinstance(trainer, EndToEnd):
+            super().__init__(trainer.modem, trainer.task, trainer.schedule, trainer.rate_factors)
         else:
-            super().__init__(design.modem, design.task, Schedule(learning_rate=3e-4))
-        self.completed, self.levels = design.completed, []
+            super().__init__(trainer.modem, trainer.task, Schedule(learning_rate=3e-4))
+        self.settings, self.levels = trainer.settings, []
         # A tuple, so that a checkpoint does not take the data for state.
-        self.blocks = _known_blocks(recording, self.modem)
+        self.blocks = _known_blocks(arrays, self.modem)
         bits, y, csi = self.blocks
         self.digest = content_hash("", {"bits": bits, "y": y, **csi.known()})
         count, device = len(bits), self.task.device
@@ -49,28 +51,38 @@ class FromRecording(EndToEnd):
         self.split = order[held_out:], order[:held_out]
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
-        rows, size = self.split[0], (int(self.schedule.batch_size),)
+        rows, size = self.split[0], (self.batch_size,)
         for _ in range(self.steps_per_epoch):
             yield rows[torch.randint(len(rows), size, generator=generator, device=rows.device)]
 
     def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
-        bits, y, csi = (part[batch] for part in self.blocks)
-        return cross_entropy(self.modem.decode(y, csi), bits).mean()
+        bits, y, csi = self._at(batch)
+        return self.llr_loss(self.modem.decode(y, csi), bits).mean()
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         rows = self.split[1]
-        bits, y, csi = (part[rows] for part in self.blocks)
+        bits, y, csi = self._at(rows)
         trial = bits, torch.zeros_like(rows), Reception(y, csi, torch.ones_like(bits[:, 0]))
-        return measure(modem.decode, [trial], balanced=False)
+        return score(modem.decode, [trial], self.llr_loss, balanced=False)
+
+    def _at(self, rows: Tensor) -> tuple[Tensor, Tensor, CSI]:
+        bits, y, csi = self.blocks
+        return bits[rows], y[rows], csi[rows]
 
 
-def _known_blocks(recording: Recording, modem: Modem) -> tuple[Any, Any, Any]:
-    """The bits, y and CSI of each block."""
+def read_recording(recording: Recording) -> Mapping[str, ArrayLike]:
+    """The arrays of a file of known blocks, by their names in lower case."""
     if isinstance(recording, Mapping):
-        name, arrays = "the recording", dict(recording)
-    else:
-        tables = read_arrays(recording)
-        name, arrays = str(recording), {key.lower(): tables[key].values for key in tables}
+        return recording
+    arrays = {key.lower(): table.values for key, table in read_arrays(recording).items()}
+    shapes = (f"{key} {list(values.shape)}" for key, values in arrays.items())
+    announce(recording, f"known blocks: {', '.join(shapes)}")
+    return arrays
+
+
+def _known_blocks(arrays: Mapping[str, ArrayLike], modem: Modem) -> tuple[Tensor, Tensor, CSI]:
+    """The bits, y and CSI of each block."""
+    name = "the recording"
     if not {"bits", "y"} <= arrays.keys():
         raise InputError(f"{name} must hold arrays named bits and y, and any CSI such as h_sr")
 

@@ -31,20 +31,30 @@ def cross_entropy(llr: Tensor, bits: Tensor) -> Tensor:
     return nn.functional.softplus(llr * (1 - 2 * bits))
 
 
-def measure(
-    decode: Callable[[Tensor, CSI], Tensor], trials: Iterable[Trial], *, balanced: bool
+def bitwise_loss(llr: Tensor, bits: Tensor) -> Tensor:
+    """The mean cross-entropy of the bits of each block, `[blocks]`."""
+    return cross_entropy(llr, bits).mean(1)
+
+
+def score(
+    decode: Callable[[Tensor, CSI], Tensor],
+    trials: Iterable[Trial],
+    loss: Callable[[Tensor, Tensor], Tensor] = bitwise_loss,
+    *,
+    balanced: bool,
 ) -> Validation:
-    """The loss is the cross-entropy of a bit: if `balanced`, its geometric mean over the levels."""
+    """Its loss is the mean `loss` of a block: if `balanced`, a geometric mean over the levels."""
     parts = []
     for bits, rows, (y, csi, weight) in trials:
         llr = decode(y, csi)
         wrong = weight @ ((llr > 0) != (bits > 0)).float()
-        parts.append((cross_entropy(llr, bits).mean(1) * weight, weight, rows, wrong[None]))
-    losses, weights, rows, errors = map(torch.cat, zip(*parts, strict=True))
-    loss = mean = losses.sum() / weights.sum()
+        entropy = weight @ bitwise_loss(llr, bits)
+        parts.append((loss(llr, bits) * weight, weight, rows, wrong[None], entropy[None]))
+    losses, weights, rows, errors, entropies = map(torch.cat, zip(*parts, strict=True))
+    mean = losses.sum() / weights.sum()
     if balanced:
         sums, counts = (values.new_zeros(int(rows.max()) + 1) for values in (losses, weights))
         levels = sums.index_add_(0, rows, losses) / counts.index_add_(0, rows, weights)
-        loss = levels[counts > 0].clamp_min(LOSS_FLOOR).log().mean().exp()
-    mi = errors.shape[1] * (1 - float(mean) / math.log(2))
-    return Validation(float(loss), mi, (errors.sum(0) / weights.sum()).tolist())
+        mean = levels[counts > 0].clamp_min(LOSS_FLOOR).log().mean().exp()
+    mi = errors.shape[1] * (1 - float(entropies.sum() / weights.sum()) / math.log(2))
+    return Validation(float(mean), mi, (errors.sum(0) / weights.sum()).tolist())

@@ -14,12 +14,12 @@ from shortblock.core.random_streams import (
     random_bits,
 )
 from shortblock.designs.autoencoder.model import AutoencoderModem
-from shortblock.designs.autoencoder.responses import relay_responses
-from shortblock.designs.autoencoder.trainer import AutoencoderDesign, AutoencoderSettings
+from shortblock.designs.autoencoder.responses import relay_responses, responded
+from shortblock.designs.autoencoder.trainer import AutoencoderSettings, AutoencoderTrainer
 from shortblock.designs.dense import TanhNetwork
 from shortblock.links.transmission import channel_for
 from shortblock.modems.loading import build_modem
-from shortblock.training.design import Task
+from shortblock.training.trainer import Task
 
 SMALL = {"encoder_widths": [32], "decoder_widths": [64, 32], "samples": 5000, "epochs": 4}
 CPU = torch.device("cpu")
@@ -31,10 +31,10 @@ def literal(network, x):
     return x
 
 
-def design_for(csi, quality=None, **settings):
+def trainer_for(csi, quality=None, **settings):
     channel = channel_for(sb.Link("relay", csi).resolve(coherent=csi != "none"))
     task = Task(channel, 8, 7, None, None, quality, 0, CPU)
-    return AutoencoderDesign(task, AutoencoderSettings(**settings))
+    return AutoencoderTrainer(task, AutoencoderSettings(**settings))
 
 
 @pytest.fixture(scope="module")
@@ -46,17 +46,19 @@ def trained():
     ("csi", "epochs", "batch", "rtn"), [("fading", 15, 128, True), ("none", 60, 6000, False)]
 )
 def test_the_defaults_are_the_published_ones(csi, epochs, batch, rtn):
-    design = design_for(csi)
-    assert (design.epochs, design.steps_per_epoch) == (epochs, 240_000 // batch)
-    assert len(design.samples.validation) == 60_000
-    assert [(at.ebn0_db, at.rsi_db) for at in design.levels] == [(30, r) for r in (-60, -20, 0, 20)]
-    assert sum(map(torch.numel, design.modem.parameters())) == 732_822 + 478 * rtn
+    trainer = trainer_for(csi)
+    assert (trainer.epochs, trainer.steps_per_epoch) == (epochs, 240_000 // batch)
+    assert len(trainer.samples.validation) == 60_000
+    assert [(at.ebn0_db, at.rsi_db) for at in trainer.levels] == [
+        (30, r) for r in (-60, -20, 0, 20)
+    ]
+    assert sum(map(torch.numel, trainer.modem.parameters())) == 732_822 + 478 * rtn
 
 
 def test_the_other_recipes():
-    snr = design_for("fading", recipe="SNR", **SMALL).levels
+    snr = trainer_for("fading", recipe="SNR", **SMALL).levels
     assert [(at.ebn0_db, at.rsi_db) for at in snr] == [(e, 0) for e in (3, 10, 23, 28, 38)]
-    estimation = design_for("fading", recipe="estimation", **SMALL).levels
+    estimation = trainer_for("fading", recipe="estimation", **SMALL).levels
     assert {at.csi_quality for at in estimation} == {0.1, 0.5, 1, math.inf}
 
 
@@ -75,26 +77,32 @@ def test_fused_layers_equal_plain_ones_with_their_gradients(dtype, tolerance):
         assert (fused - plain).norm() < tolerance * plain.norm()
 
 
-def test_it_is_the_published_network():
-    modem, generator = build_modem(AutoencoderModem, {"k": 4, "n": 7}).eval(), keyed_generator(0)
+@pytest.mark.parametrize("onto", ["equalised", "received"])
+def test_it_is_the_published_network(onto):
+    modem = build_modem(AutoencoderModem, {"k": 4, "n": 7, "rtn_onto": onto}).eval()
+    generator = keyed_generator(0)
     bits = random_bits((40, 4), generator)
     raw = literal(modem.encoder, bits.double())
     sent = torch.view_as_real(modem.encode(bits)).flatten(1).double()
     torch.testing.assert_close(sent, raw * 7**0.5 / raw.norm(dim=1)[:, None], atol=1e-4, rtol=0)
     y, h_sr, h_rd = (complex_normal((40, size), generator) for size in (7, 1, 1))
     signal = torch.view_as_real(y / h_sr / h_rd).flatten(1).double()
-    expected = literal(modem.decoder, signal + literal(modem.rtn, signal))
+    under = signal if onto == "equalised" else torch.view_as_real(y).flatten(1)
+    expected = literal(modem.decoder, under + literal(modem.rtn, signal))
     llr = modem.decode(y, sb.CSI(h_sr=h_sr[:, 0], h_rd=h_rd[:, 0]))
     torch.testing.assert_close(llr.double(), expected, atol=1e-4, rtol=0)
 
 
-@pytest.mark.parametrize(("csi", "quality"), [("fading", None), ("fading", [0.5]), ("none", None)])
-def test_a_relay_drawn_ahead_is_the_same_relay(csi, quality):
-    design, rows = design_for(csi, quality, **SMALL), torch.arange(400) % 4
+@pytest.mark.parametrize(
+    ("csi", "quality", "onto"),
+    [("fading", None, "received"), ("fading", [0.5], "equalised"), ("none", None, "equalised")],
+)
+def test_a_relay_drawn_ahead_is_the_same_relay(csi, quality, onto):
+    trainer, rows = trainer_for(csi, quality, rtn_onto=onto, **SMALL), torch.arange(400) % 4
     sent = torch.randn(400, 14, generator=keyed_generator(0))
-    ahead = relay_responses(lambda *at: design._carry(rows, *at), 400, 7, keyed_generator(1))
-    direct = design._carry(rows, sent, keyed_generator(1))
-    assert ((ahead.carry(sent, None) - direct).norm(dim=1) < 1e-4 * direct.norm(dim=1)).all()
+    ahead = relay_responses(lambda *at: trainer._carry(rows, *at), 400, 7, keyed_generator(1))
+    direct = trainer._carry(rows, sent, keyed_generator(1))
+    assert ((responded(sent, *ahead) - direct).norm(dim=1) < 1e-4 * direct.norm(dim=1)).all()
 
 
 def test_it_learns_and_survives_its_file(trained, tmp_path):

@@ -8,12 +8,12 @@ import shortblock as sb
 from shortblock.core.labels import label_table, to_bits
 from shortblock.core.random_streams import complex_normal, keyed_generator
 from shortblock.designs.vae.model import VaeModem
-from shortblock.designs.vae.trainer import VaeDesign, VaeSettings
+from shortblock.designs.vae.trainer import VaeSettings, VaeTrainer
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import channel_for
 from shortblock.modems.loading import build_modem
-from shortblock.training.design import Task
 from shortblock.training.loop import fit
+from shortblock.training.trainer import Task
 
 SHORT = {"samples": 1600, "length": 10, "epochs": 8, "validation_samples": 100, "width": 64}
 
@@ -37,8 +37,8 @@ def literal_softmax(modem, y, h, messages):
     return convolved(modem.classify, hidden).softmax(1)
 
 
-def literal_loss(design, modem, labels, generator):
-    """The paper's network, symbol by symbol, on the same random numbers as the design."""
+def literal_loss(trainer, modem, labels, generator):
+    """The paper's network, symbol by symbol, on the same random numbers as the trainer."""
     one_hot, sent, log_variance = literal_latent(modem, labels)
     divergence = 0
     if log_variance is not None:
@@ -47,9 +47,9 @@ def literal_loss(design, modem, labels, generator):
         sent = sent + (log_variance / 2).exp() * noise.transpose(0, 1)
     x = torch.view_as_complex(sent.transpose(1, 2).reshape(-1, modem.n, 2).contiguous())
     rows = torch.zeros(len(x), dtype=torch.long)
-    y, csi, _ = design.transmit(x / x.abs().square().mean().sqrt(), rows, PlainFades(), generator)
+    y, csi, _ = trainer.transmit(x / x.abs().square().mean().sqrt(), rows, PlainFades(), generator)
     p = literal_softmax(modem, y, csi.h, len(labels))
-    return nn.functional.binary_cross_entropy(p, one_hot) + design.settings.beta * divergence
+    return nn.functional.binary_cross_entropy(p, one_hot) + trainer.settings.beta * divergence
 
 
 @pytest.fixture(scope="module")
@@ -68,20 +68,20 @@ def test_training_equals_the_literal_networks(channel, sampling):
     task = Task(
         channel_for(sb.Link(channel).resolve()), 4, 2, None, None, None, 0, torch.device("cpu")
     )
-    design = VaeDesign(task, VaeSettings(beta=1e-2, samples=640, sampling=sampling))
-    optimiser = design.optimiser()
-    for step, batch in enumerate(design.batches(keyed_generator(0))):
+    trainer = VaeTrainer(task, VaeSettings(beta=1e-2, samples=640, sampling=sampling))
+    optimiser = trainer.optimiser()
+    for step, batch in enumerate(trainer.batches(keyed_generator(0))):
         optimiser.zero_grad()
-        twin = copy.deepcopy(design.modem)
-        loss = design.loss(batch, keyed_generator(step))
+        twin = copy.deepcopy(trainer.modem)
+        loss = trainer.loss(batch, keyed_generator(step))
         loss.backward()
         if step in (0, 9):
-            expected = literal_loss(design, twin, batch.view(64, 100), keyed_generator(step))
+            expected = literal_loss(trainer, twin, batch.view(64, 100), keyed_generator(step))
             expected.backward()
             assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
-            for ours, theirs in zip(design.modem.parameters(), twin.parameters(), strict=True):
+            for ours, theirs in zip(trainer.modem.parameters(), twin.parameters(), strict=True):
                 assert (ours.grad - theirs.grad).norm() < 1e-3 * theirs.grad.norm() + 1e-6
-            for ours, theirs in zip(design.modem.buffers(), twin.buffers(), strict=True):
+            for ours, theirs in zip(trainer.modem.buffers(), twin.buffers(), strict=True):
                 if ours.is_floating_point():
                     torch.testing.assert_close(ours, theirs, atol=1e-5, rtol=1e-4)
         optimiser.step()
@@ -90,20 +90,20 @@ def test_training_equals_the_literal_networks(channel, sampling):
 def test_screening_out_certain_symbols_leaves_the_literal_networks_gradient():
     link = channel_for(sb.Link("awgn").resolve())
     task = Task(link, 2, 2, [11.0], None, None, 0, torch.device("cpu"))
-    design = VaeDesign(task, VaeSettings(samples=640, epochs=3, averaging=False))
-    fit(design).train()
+    trainer = VaeTrainer(task, VaeSettings(samples=640, epochs=3, averaging=False))
+    fit(trainer).train()
     with torch.no_grad():  # as sure of itself as long training makes it
-        design.modem.classify.weight *= 1.5
-    batch = next(design.batches(keyed_generator(0)))
-    design.loss(batch, keyed_generator(0))
-    assert 0.01 < design.doubted < 0.4
-    design.modem.zero_grad()
-    twin = copy.deepcopy(design.modem)
-    loss = design.loss(batch, keyed_generator(1))
-    expected = literal_loss(design, twin, batch.view(64, 100), keyed_generator(1))
+        trainer.modem.classify.weight *= 1.5
+    batch = next(trainer.batches(keyed_generator(0)))
+    trainer.doubted = float(trainer._loss_and_doubt(batch, keyed_generator(0))[1])
+    assert 0.01 < trainer.doubted < 0.4
+    trainer.modem.zero_grad()
+    twin = copy.deepcopy(trainer.modem)
+    loss = trainer.loss(batch, keyed_generator(1))
+    expected = literal_loss(trainer, twin, batch.view(64, 100), keyed_generator(1))
     (loss + expected).backward()
     assert loss.item() == pytest.approx(expected.item(), rel=1e-4)
-    for ours, theirs in zip(design.modem.parameters(), twin.parameters(), strict=True):
+    for ours, theirs in zip(trainer.modem.parameters(), twin.parameters(), strict=True):
         assert (ours.grad - theirs.grad).norm() < 1e-3 * theirs.grad.norm() + 1e-8
 
 

@@ -13,20 +13,22 @@ from shortblock.core.identity import Identity
 from shortblock.core.labels import MAX_TABLE_BITS, label_table, to_index
 from shortblock.core.link import CHOICES, Link
 from shortblock.core.modem import Modem
-from shortblock.designs.dense import TanhNetwork
+from shortblock.designs.dense import TanhNetwork, as_pairs
 from shortblock.modems.table import MAX_USES, CodebookModem
 from shortblock.modulation.power import POWER_CONSTRAINTS
 
 ENCODER_WIDTHS = (256, 128, 64)
 DECODER_WIDTHS = (1024, 512, 256, 64)
 _RTN_WIDTH = 16
+RTN_TARGETS = ("equalised", "received")
 
 
 class AutoencoderModem(Modem):
     """Two tanh networks: bits → codeword, and received block → the logit of each bit.
 
     If `coherent`, the block is first divided by the gains of its `channel`. With `rtn`, a small
-    radio transformer network then adds a correction to it.
+    radio transformer network then reads it, and its output is added `rtn_onto` the `equalised`
+    block or the `received` one. A `real` code keeps to the real axis.
     """
 
     design = "autoencoder"
@@ -43,14 +45,17 @@ class AutoencoderModem(Modem):
         power: str = "block",
         encoder_widths: Sequence[int] | str = ENCODER_WIDTHS,
         decoder_widths: Sequence[int] | str = DECODER_WIDTHS,
+        rtn_onto: str = "equalised",
+        real: bool = False,
     ) -> None:
         super().__init__(whole_number("k", k, 1, MAX_TABLE_BITS), whole_number("n", n, 1, MAX_USES))
         self.channel, self.coherent = one_of("channel", channel, CHOICES["channel"]), coherent
         self.power = one_of("power", power, POWER_CONSTRAINTS)
         self.encoder_widths = _widths("encoder_widths", encoder_widths)
         self.decoder_widths = _widths("decoder_widths", decoder_widths)
+        self.rtn_onto, self.real = one_of("rtn_onto", rtn_onto, RTN_TARGETS), real
         reals = 2 * self.n
-        self.encoder = TanhNetwork([self.k, *self.encoder_widths, reals])
+        self.encoder = TanhNetwork([self.k, *self.encoder_widths, self.n if real else reals])
         self.decoder = TanhNetwork([reals, *self.decoder_widths, self.k])
         wanted = coherent if rtn is None else rtn
         self.rtn = TanhNetwork([reals, _RTN_WIDTH, reals]) if wanted else None
@@ -63,7 +68,7 @@ class AutoencoderModem(Modem):
         return torch.view_as_complex(self.reals(bits).unflatten(1, (self.n, 2)))
 
     def decode(self, y: Tensor, csi: Any = None) -> Tensor:
-        return self.logits(self.equalised(y, csi))
+        return self.logits(self.inputs(y, csi))
 
     def reals(self, bits: Tensor) -> Tensor:
         """Bits `[blocks, k]` → codewords `[blocks, 2n]`, as I/Q pairs in a row."""
@@ -71,24 +76,29 @@ class AutoencoderModem(Modem):
             return self._codewords(self.labels).index_select(0, to_index(bits))
         return self._codewords(bits)
 
-    def equalised(self, y: Tensor, csi: CSI) -> Tensor:
-        """Received blocks `[blocks, n]` → the networks' input `[blocks, 2n]`."""
-        pairs = torch.view_as_real(y)
+    def inputs(self, y: Tensor, csi: CSI) -> Tensor:
+        """Received blocks `[blocks, n]` → equalised ones `[blocks, 2n]`.
+
+        If the RTN's output goes onto the received block, that follows in 2n more columns.
+        """
+        received = pairs = torch.view_as_real(y)
         if self.coherent and self.channel != "awgn":
             pairs = _divided(pairs, self._gain(csi))
+        if self.rtn is not None and self.rtn_onto == "received":
+            pairs = torch.cat([pairs, received], 1)
         return pairs.flatten(1)
 
     def logits(self, signal: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
-        """Equalised blocks → LLRs, with the decoder's products in `dtype`."""
+        """`inputs` → LLRs, with the decoder's products in `dtype`."""
         if self.rtn is not None:
-            signal = signal + self.rtn.forward(signal)
+            signal = signal[:, -2 * self.n :] + self.rtn.forward(signal[:, : 2 * self.n])
         return self.decoder.forward(signal, dtype)
 
     def train(self, mode: bool = True) -> Self:
         # Training meets `average` power in each batch; evaluation, once for the whole codebook.
         if self.training and not mode and self.power == "average":
             with torch.no_grad():
-                self.scale.copy_(_unit_scale(self.encoder(self.labels), None).squeeze())
+                self.scale.copy_(_unit_scale(self._unscaled(self.labels), None).squeeze())
         return super().train(mode)
 
     @property
@@ -102,11 +112,15 @@ class AutoencoderModem(Modem):
 
     def settings(self) -> dict[str, Any]:
         names = ("channel", "coherent", "power", "encoder_widths", "decoder_widths")
-        own = {name: getattr(self, name) for name in names}
+        own = {name: getattr(self, name) for name in (*names, "rtn_onto", "real")}
         return {**super().settings(), **own, "rtn": self.rtn is not None}
 
-    def _codewords(self, bits: Tensor) -> Tensor:
+    def _unscaled(self, bits: Tensor) -> Tensor:
         reals = self.encoder.forward(bits)
+        return as_pairs(reals, self.n).flatten(1) if self.real else reals
+
+    def _codewords(self, bits: Tensor) -> Tensor:
+        reals = self._unscaled(bits)
         if self.power == "average" and not self.training:
             return reals * self.scale
         return reals * _unit_scale(reals, 1 if self.power == "block" else None)
@@ -126,6 +140,7 @@ class AutoencoderModem(Modem):
             channel=self.channel,
             coherent=self.coherent,
             power=self.power,
+            rtn_onto=None if self.rtn_onto == "equalised" else self.rtn_onto,
         )
 
 

@@ -6,46 +6,43 @@ silence and an impulse through the same draw finds both, and leaves one product 
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from shortblock.compute.split_complex import quarter_turn
 from shortblock.core.channel import Channel
 from shortblock.links.relay import Relay
 
 Carrier = Callable[[Tensor, torch.Generator], Tensor]
-"""What is sent → what arrives, both `[blocks, 2n]` with I/Q pairs in a row."""
+"""What is sent `[blocks, 2n]` → one or more signals of n uses, all as I/Q pairs in a row."""
 
 
-class Response(NamedTuple):
-    """A relay whose randomness is drawn already."""
-
-    matrix: Tensor
-    """`[blocks, 2n sent, 2n received]`."""
-    noise: Tensor
-    """`[blocks, 2n]`."""
-
-    def carry(self, sent: Tensor, generator: torch.Generator) -> Tensor:
-        return (sent[:, :, None] * self.matrix).sum(1) + self.noise
+def responded(sent: Tensor, matrix: Tensor, noise: Tensor) -> Tensor:
+    """What arrives of `sent` under these `relay_responses`."""
+    return (sent[:, :, None] * matrix).sum(1) + noise
 
 
 def is_linear_relay(channel: Channel) -> bool:
     return type(channel) is Relay and channel.is_ideal
 
 
-def relay_responses(carry: Carrier, blocks: int, n: int, generator: torch.Generator) -> Response:
-    """`carry`, a linear relay and any equaliser, as it is under the next draw of `generator`."""
+def relay_responses(
+    carry: Carrier, blocks: int, n: int, generator: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    """`carry`, a linear relay and any equaliser, as it is under the next draw of `generator`.
+
+    That is a matrix `[blocks, 2n sent, received]`, and noise `[blocks, received]`.
+    """
     sent = torch.zeros(blocks, 2 * n, dtype=torch.float32, device=generator.device)
     state = generator.get_state()
     noise = carry(sent, generator)
     generator.set_state(state)
-    sent[:, 0] = 1
-    taps = carry(sent, generator) - noise
-    re, im = taps.unflatten(1, (n, 2)).unbind(-1)
+    sent[:, 0].fill_(1)
+    taps = (carry(sent, generator) - noise).unflatten(1, (-1, n, 2))
     # The response to j is j times the response to 1, and a later impulse delays both.
-    both = torch.stack([taps, torch.stack([-im, re], -1).flatten(1)], 1)
-    matrix = both.new_zeros(blocks, n, 2, 2 * n)
+    both = torch.stack([taps, quarter_turn(taps)], 1)
+    matrix = both.new_zeros(blocks, n, *both.shape[1:])
     for use in range(n):
-        matrix[:, use, :, 2 * use :] = both[:, :, : 2 * (n - use)]
-    return Response(matrix.flatten(1, 2), noise)
+        matrix[:, use, :, :, use:] = both[:, :, :, : n - use]
+    return matrix.reshape(blocks, 2 * n, -1), noise

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import torch
@@ -15,17 +15,16 @@ from shortblock.core.labels import to_bits
 from shortblock.core.modem import Modem
 from shortblock.designs.autoencoder.model import DECODER_WIDTHS, ENCODER_WIDTHS, AutoencoderModem
 from shortblock.designs.autoencoder.responses import (
-    Carrier,
-    Response,
     is_linear_relay,
     relay_responses,
+    responded,
 )
-from shortblock.designs.samples import Samples, start_from
+from shortblock.designs.samples import Samples, keras_adam, start_from
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import Level
 from shortblock.modems.loading import build_modem
-from shortblock.training.design import Design, Task
-from shortblock.training.validation import Trial, Validation, measure
+from shortblock.training.trainer import Task, Trainer
+from shortblock.training.validation import Trial, Validation, score
 
 # The published levels: Eb/N0 and RSI in dB, and CSI quality.
 _RECIPES = {
@@ -36,8 +35,8 @@ _RECIPES = {
 _RUN = 2**13  # blocks whose channels are drawn together
 _SMALL_BATCH = 1024
 
-Batch = tuple[Tensor, Carrier]
-"""Bits, and the channel and equaliser that their codewords pass through."""
+Batch = tuple[Tensor, ...]
+"""Bits, and either the rows of their levels or the relay's responses, drawn ahead."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +45,7 @@ class AutoencoderSettings:
 
     recipe: str | None = None
     rtn: bool | None = None
+    rtn_onto: str = "equalised"
     epochs: int | None = None
     batch_size: int | None = None
     learning_rate: float = 1e-3
@@ -55,14 +55,16 @@ class AutoencoderSettings:
     power: str = "block"
     encoder_widths: Sequence[int] | str = ENCODER_WIDTHS
     decoder_widths: Sequence[int] | str = DECODER_WIDTHS
-    products: str = "auto"
+    products: str = field(default="auto", metadata={"follows_machine": True})
 
 
-class AutoencoderDesign(Design[Batch]):
+class AutoencoderTrainer(Trainer[Batch]):
     """Binary cross-entropy on a fixed set of messages, under fresh fades and noise each time."""
 
     modem: AutoencoderModem
-    longer = "--epochs"
+    settings: AutoencoderSettings
+    length_flag = "--epochs"
+    replayable = True
 
     def __init__(self, task: Task, settings: AutoencoderSettings) -> None:
         link = task.channel.link
@@ -79,12 +81,13 @@ class AutoencoderDesign(Design[Batch]):
             "n": 7 if task.n is None else task.n,
             "channel": link.channel,
             "coherent": coherent,
+            "real": task.real,
         }
         modem = build_modem(AutoencoderModem, shape, task.seed).to(task.device)
         assert isinstance(modem, AutoencoderModem)
         self.modem = start_from(task.start, modem)
         widths = {name: getattr(modem, name) for name in ("encoder_widths", "decoder_widths")}
-        self.completed = replace(settings, **widths)
+        self.settings = replace(settings, **widths, rtn_onto=modem.rtn_onto)
         self.levels = _levels(task, str(settings.recipe))
         self.dtype = getattr(torch, settings.products)
         self.patience = settings.patience
@@ -99,22 +102,24 @@ class AutoencoderDesign(Design[Batch]):
         ahead = is_linear_relay(self.task.channel) and size <= _SMALL_BATCH
         for places in order.split(size * max(_RUN // size, 1) if ahead else size):
             bits, rows = self._samples_at(self.samples.training, places)
-            carry = partial(self._carry, rows)
             if ahead:
+                carry = partial(self._carry, rows)
                 drawn = relay_responses(carry, len(rows), self.modem.n, generator)
-                for part, *response in zip(*(t.split(size) for t in (bits, *drawn)), strict=True):
-                    yield part, Response(*response).carry
+                yield from zip(*(part.split(size) for part in (bits, *drawn)), strict=True)
             else:
-                yield bits, carry
+                yield bits, rows
 
     def loss(self, batch: Batch, generator: torch.Generator) -> Tensor:
-        bits, carry = batch
-        logits = self.modem.logits(carry(self.modem.reals(bits), generator), self.dtype)
+        bits, *link = batch
+        sent = self.modem.reals(bits)
+        inputs = responded(sent, *link) if link[1:] else self._carry(link[0], sent, generator)
+        logits = self.modem.logits(inputs, self.dtype)
+        if self.task.loss is not None:
+            return self.llr_loss(logits, bits).mean()
         return torch.nn.functional.binary_cross_entropy_with_logits(logits, bits)
 
     def optimiser(self) -> torch.optim.Optimizer:
-        rate = self.completed.learning_rate
-        return torch.optim.Adam(self.modem.parameters(), rate, eps=1e-7, fused=True)
+        return keras_adam(self.modem, self.task, self.settings.learning_rate)
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         def trials() -> Iterator[Trial]:
@@ -124,9 +129,9 @@ class AutoencoderDesign(Design[Batch]):
                 yield bits, rows, self.transmit(modem.encode(bits), rows, PlainFades(), generator)
 
         def decode(y: Tensor, csi: CSI) -> Tensor:
-            return self.modem.logits(self.modem.equalised(y, csi), self.dtype)
+            return self.modem.logits(self.modem.inputs(y, csi), self.dtype)
 
-        return measure(decode, trials(), balanced=False)
+        return score(decode, trials(), self.llr_loss, balanced=False)
 
     def message_sets(self) -> dict[str, Tensor]:
         return vars(self.samples)
@@ -138,7 +143,7 @@ class AutoencoderDesign(Design[Batch]):
     def _carry(self, rows: Tensor, sent: Tensor, generator: torch.Generator) -> Tensor:
         x = torch.view_as_complex(sent.unflatten(1, (-1, 2)))
         y, csi, _ = self.transmit(x, rows, PlainFades(), generator)
-        return self.modem.equalised(y, csi)
+        return self.modem.inputs(y, csi)
 
 
 def _completed(settings: AutoencoderSettings, task: Task, coherent: bool) -> AutoencoderSettings:
@@ -154,6 +159,8 @@ def _completed(settings: AutoencoderSettings, task: Task, coherent: bool) -> Aut
         raise InputError("the recipe estimation trains on imperfect CSI: use --csi fading")
     if not isinstance(settings.rtn, bool | None):
         raise InputError(f"rtn must be True or False, not {settings.rtn!r}")
+    if settings.rtn_onto != "equalised" and not (coherent and settings.rtn is not False):
+        raise InputError("rtn_onto needs CSI and an RTN, as only then does it matter: leave it out")
     products = one_of("products", settings.products, ("auto", "float32", "bfloat16"))
     if products == "auto":
         products = "bfloat16" if has_fast_bfloat16(task.device) else "float32"

@@ -20,7 +20,7 @@ from shortblock.core.identity import Identity
 from shortblock.core.labels import to_bits, to_index
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
-from shortblock.designs.dense import EluNetwork, glorot_linear
+from shortblock.designs.dense import EluNetwork, as_pairs, glorot_linear, network_tile
 from shortblock.detection.posterior import label_sides, llrs_of
 from shortblock.modems.table import MAX_USES, CodebookModem
 
@@ -31,8 +31,9 @@ _EPSILON = 1e-3  # of batch normalisation, as in Keras
 class VaeModem(Modem):
     """One-hot → dense, batch norm, ELU → μ and log σ². Back: dense, batch norm, ELU → softmax.
 
-    Without `sampling` there is no σ, which leaves a plain convolutional autoencoder. A trained
-    modem sends μ, unless it `sends_samples`. If `coherent`, the receiver also reads h.
+    Without `sampling` there is no σ, which leaves a plain autoencoder. A trained
+    modem sends μ, unless it `sends_samples`. If `coherent`, the receiver also reads h. A `real`
+    code keeps to the real axis.
     """
 
     design = "vae"
@@ -45,17 +46,19 @@ class VaeModem(Modem):
         width: int = 256,
         sampling: bool = True,
         sends_samples: bool = False,
+        real: bool = False,
     ) -> None:
         super().__init__(whole_number("k", k, 1, MAX_VAE_BITS), whole_number("n", n, 1, MAX_USES))
         if sends_samples and not sampling:
             raise InputError("sends_samples needs a σ to draw from: turn sampling on")
         self.reads_fades, self.sends_samples = coherent, sends_samples
         self.width = width = whole_number("width", width, 1, 4096)
-        reals = 2 * self.n
+        self.real, reals = real, 2 * self.n
+        sent = self.n if real else reals
         self.spread = glorot_linear(2**self.k, width)
         self.spread_norm = nn.BatchNorm1d(width, _EPSILON, dtype=torch.float32)
-        self.mean = glorot_linear(width, reals)
-        self.log_variance = glorot_linear(width, reals) if sampling else None
+        self.mean = glorot_linear(width, sent)
+        self.log_variance = glorot_linear(width, sent) if sampling else None
         self.gather = glorot_linear(2 * reals if coherent else reals, width)
         self.gather_norm = nn.BatchNorm1d(width, _EPSILON, dtype=torch.float32)
         self.classify = glorot_linear(width, 2**self.k)
@@ -63,7 +66,7 @@ class VaeModem(Modem):
     @property
     def codebook(self) -> Tensor:
         mean = self.latent()[0]
-        return _complex(mean * (2 * mean.square().mean()).clamp_min(1e-30).rsqrt())
+        return self.symbols(mean, mean.square().mean().clamp_min(1e-30))
 
     def encode(self, bits: Tensor) -> Tensor:
         labels = to_index(bits)
@@ -73,7 +76,7 @@ class VaeModem(Modem):
         assert log_variance is not None
         centres = mean[labels]
         drawn = centres + (log_variance / 2).exp()[labels] * torch.randn_like(centres)
-        return _complex(drawn * (2 * (mean.square() + log_variance.exp()).mean()).rsqrt())
+        return self.symbols(drawn, (mean.square() + log_variance.exp()).mean())
 
     def decode(self, y: Tensor, csi: Any = None) -> Tensor:
         sides = label_sides(2**self.k, y.device)
@@ -87,15 +90,22 @@ class VaeModem(Modem):
     def decides_by_its_llrs(self) -> bool:
         return True
 
-    def latent(self, counts: Tensor | None = None) -> tuple[Tensor, Tensor | None]:
-        """μ and log σ² of every label, `[2**k, 2n]`. In training, `counts` describes the batch."""
+    def symbols(self, latents: Tensor, mean_square: Tensor) -> Tensor:
+        """Rows of `latents`, whose entries have this `mean_square`, as codewords of unit energy."""
+        scaled = latents * (mean_square * (1 if self.real else 2)).rsqrt()
+        return torch.view_as_complex(as_pairs(scaled, self.n).contiguous())
+
+    def latent(self, share: Tensor | None = None, count: int = 0) -> tuple[Tensor, Tensor | None]:
+        """μ and log σ², a row for each label.
+
+        In training, `share` is each label's share of the batch, which has `count` symbols.
+        """
         hidden, norm = self.spread.weight.T + self.spread.bias, self.spread_norm
         mean, variance = _running(norm)
-        if counts is not None:
-            share = counts / counts.sum()
+        if share is not None:
             mean = share @ hidden
             variance = share @ (hidden - mean).square()
-            _track(norm, mean, variance, int(counts.sum()))
+            _track(norm, mean, variance, count)
         gain = norm.weight * (variance + norm.eps).rsqrt()
         hidden = nn.functional.elu(torch.addcmul(norm.bias, hidden - mean, gain))
         return self.mean(hidden), None if self.log_variance is None else self.log_variance(hidden)
@@ -130,7 +140,7 @@ class VaeModem(Modem):
 
     def tile(self, device: torch.device) -> int:
         """How many symbols the receiver takes at a time."""
-        return max((409_600 if device.type == "cpu" else 2**26) // max(self.width, 2**self.k), 128)
+        return network_tile(max(self.width, 2**self.k), device)
 
     @property
     def receiver_name(self) -> str:
@@ -149,6 +159,7 @@ class VaeModem(Modem):
             "width": self.width,
             "sampling": self.log_variance is not None,
             "sends_samples": self.sends_samples,
+            "real": self.real,
         }
 
     def _masses(self, y: Tensor, csi: CSI) -> Iterator[Tensor]:
@@ -171,10 +182,6 @@ class VaeModem(Modem):
             sends_samples=self.sends_samples,
             width=self.width,
         )
-
-
-def _complex(reals: Tensor) -> Tensor:
-    return torch.view_as_complex(reals.unflatten(1, (-1, 2)))
 
 
 def _running(norm: nn.BatchNorm1d) -> tuple[Tensor, Tensor]:

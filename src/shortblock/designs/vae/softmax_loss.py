@@ -15,12 +15,12 @@ _SIZE_STEP = 64  # oneDNN compiles a kernel for each size of product, so there m
 
 def softmax_loss(
     inputs: Tensor, labels: Tensor, weights: tuple[Tensor, ...], tile: int, *, screen: bool
-) -> tuple[Tensor, float]:
+) -> tuple[Tensor, Tensor]:
     """The mean binary cross-entropy of the softmax of an `EluNetwork` to one-hot `labels`.
 
     Also the share of symbols in doubt. For the others the label's probability is exactly 1 in
     float32, so their loss and gradient are lost in rounding. Late in training that can be nine in
-    ten, and it pays to `screen` them out with a forward pass.
+    ten, and on a CPU it pays to `screen` them out with a forward pass.
     """
     if not torch.is_grad_enabled():
         weights = tuple(map(Tensor.detach, weights))
@@ -32,7 +32,7 @@ class _Loss(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, inputs: Tensor, labels: Tensor, tile: int, screen: bool, *weights: Tensor
-    ) -> tuple[Tensor, int]:
+    ) -> tuple[Tensor, Tensor]:
         first, last, _ = weights
         network, learns = EluNetwork(*weights), any(ctx.needs_input_grad)
         ctx.entries, everything = len(last) * len(labels), inputs
@@ -59,7 +59,8 @@ class _Loss(torch.autograd.Function):
             inner = slope.mul_(product(back, flow))
             return likelihood, product(down, inner), product(x, inner.T), through_bend, flow @ x.T
 
-        parts, *gradients = zip(*parallel_map(one_tile, tiles(len(labels), tile)), strict=True)
+        each = parallel_map if inputs.is_cpu else map
+        parts, *gradients = zip(*each(one_tile, tiles(len(labels), tile)), strict=True)
         if learns:
             to_inputs = torch.cat(gradients[0], 1)
             if screen:
@@ -71,7 +72,7 @@ class _Loss(torch.autograd.Function):
             to_last = torch.addmm(through_bend.T, through_bypass, down).sub_(to_bias[:, None])
             ctx.gradients = to_inputs, to_first.T, to_last, to_bias
         losses = torch.cat(parts).log_()
-        return losses.sum() / -ctx.entries, int(losses.count_nonzero())
+        return losses.sum() / -ctx.entries, losses.count_nonzero()
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> Any:

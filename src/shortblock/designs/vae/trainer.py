@@ -11,13 +11,13 @@ from torch import Tensor
 from shortblock.core.errors import InputError, positive_number, whole_number
 from shortblock.core.labels import to_bits
 from shortblock.core.modem import Modem
-from shortblock.designs.samples import Samples, start_from
+from shortblock.designs.samples import Samples, keras_adam, start_from
 from shortblock.designs.vae.model import VaeModem
 from shortblock.designs.vae.softmax_loss import softmax_loss
 from shortblock.links.fades import PlainFades
 from shortblock.modems.loading import build_modem
-from shortblock.training.design import Design, Task
-from shortblock.training.validation import Validation, measure
+from shortblock.training.trainer import Task, Trainer
+from shortblock.training.validation import Validation, score
 
 # The paper's 6 and 9 dB for its 4n network, once the uses that it leaves uncharged are paid for.
 _EBN0 = {"awgn": 9.01, "rayleigh": 12.01}
@@ -71,20 +71,24 @@ class VaeSettings:
             raise InputError(f"vae has average power, not {self.power}: leave power out")
 
 
-class VaeDesign(Design[Tensor]):
+class VaeTrainer(Trainer[Tensor]):
     """Binary cross-entropy on the one-hot vector, plus β times the latent's KL to N(0, I)."""
 
     modem: VaeModem
-    longer = "--epochs"
-    short_passes = True
+    settings: VaeSettings
+    length_flag = "--epochs"
+    single_threaded = replayable = True
 
     def __init__(self, task: Task, settings: VaeSettings) -> None:
+        if task.loss is not None:
+            raise InputError("vae learns from one-hot labels, not LLRs: leave loss out")
         self.task, self.settings = task, settings
         shape = {
             **vars(settings),
             "k": 4 if task.k is None else task.k,
             "n": 2 if task.n is None else task.n,
             "coherent": task.channel.link.csi != "none",
+            "real": task.real,
         }
         modem = build_modem(VaeModem, shape, task.seed).to(task.device)
         assert isinstance(modem, VaeModem)
@@ -94,11 +98,12 @@ class VaeDesign(Design[Tensor]):
         self.samples = Samples.draw(task, modem.k, *(size * settings.length for size in sizes))
         self.epochs, self.patience = settings.epochs, settings.patience
         self.steps_per_epoch = math.ceil(settings.samples / settings.batch_size)
+        self.batch_size = settings.batch_size * settings.length
         self.steps_left = self.epochs * self.steps_per_epoch
         averages = settings.averaging and not self.patience
         self.averaged_steps = min(_AVERAGED_STEPS, self.steps_left // 4) if averages else 0
         self.average, self.terms = copy.deepcopy(self.modem), 0
-        self.doubted = 1.0  # the share of the last batch
+        self.doubted = 1.0  # the share of the validation set
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
         messages = self.samples.training.view(-1, self.settings.length)
@@ -113,38 +118,18 @@ class VaeDesign(Design[Tensor]):
                 self._add_to_average()
 
     def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
-        modem = self.modem
-        counts = torch.bincount(batch, minlength=2**modem.k).float()
-        mean, log_variance = modem.latent(counts if modem.training else None)
-        sent, divergence = _lookup(mean, batch), counts.new_zeros(())
-        if log_variance is not None:
-            deviation = (log_variance / 2).exp()
-            noise = torch.empty_like(sent).normal_(generator=generator)
-            sent = torch.addcmul(sent, _lookup(deviation, batch), noise)
-            each = (mean.square() + deviation.square() - log_variance - 1).sum(1) / 2
-            divergence = counts @ each / len(batch)
-        sent = sent * (2 * sent.square().mean()).rsqrt()
-        x = torch.view_as_complex(sent.T.unflatten(1, (-1, 2)).contiguous())
-        y, csi, _ = self.transmit(x, self._rows(batch), PlainFades(), generator)
-        inputs = modem.inputs(y, csi)
-        receiver = modem.receiver(inputs if modem.training else None)
-        screen = modem.training and batch.is_cpu and self.doubted < _WORTH_SCREENING
-        tile = modem.tile(batch.device)
-        entropy, doubted = softmax_loss(inputs, batch, receiver, tile, screen=screen)
-        if modem.training:
-            self.doubted = doubted
-        return entropy + self.settings.beta * divergence
+        return self._loss_and_doubt(batch, generator)[0]
 
     def optimiser(self) -> torch.optim.Optimizer:
-        rate = self.settings.learning_rate
-        return torch.optim.Adam(self.modem.parameters(), rate, eps=1e-7, fused=True)
+        return keras_adam(self.modem, self.task, self.settings.learning_rate)
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         labels = self.samples.validation
         bits, rows = to_bits(labels, modem.k), self._rows(labels)
         trial = bits, rows, self.transmit(modem.encode(bits), rows, PlainFades(), generator)
-        measured = measure(modem.decode, [trial], balanced=False)
-        return replace(measured, loss=float(self.loss(labels, generator)))
+        measured = score(modem.decode, [trial], balanced=False)
+        loss, self.doubted = map(float, self._loss_and_doubt(labels, generator))
+        return replace(measured, loss=loss)
 
     def finish(self) -> Modem:
         if self.terms:
@@ -153,6 +138,25 @@ class VaeDesign(Design[Tensor]):
 
     def message_sets(self) -> dict[str, Tensor]:
         return vars(self.samples)
+
+    def _loss_and_doubt(self, labels: Tensor, generator: torch.Generator) -> tuple[Tensor, Tensor]:
+        modem, ones = self.modem, torch.ones_like(labels, dtype=torch.float32)
+        share = ones.new_zeros(2**modem.k).scatter_add_(0, labels, ones) / len(labels)
+        mean, log_variance = modem.latent(share if modem.training else None, len(labels))
+        sent, divergence = _lookup(mean, labels), share.new_zeros(())
+        if log_variance is not None:
+            deviation = (log_variance / 2).exp()
+            noise = torch.empty_like(sent).normal_(generator=generator)
+            sent = torch.addcmul(sent, _lookup(deviation, labels), noise)
+            divergence = share @ (mean.square() + deviation.square() - log_variance - 1).sum(1) / 2
+        x = modem.symbols(sent.T, sent.square().mean())
+        y, csi, _ = self.transmit(x, self._rows(labels), PlainFades(), generator)
+        inputs = modem.inputs(y, csi)
+        receiver = modem.receiver(inputs if modem.training else None)
+        screen = modem.training and labels.is_cpu and self.doubted < _WORTH_SCREENING
+        tile = modem.tile(labels.device)
+        entropy, doubted = softmax_loss(inputs, labels, receiver, tile, screen=screen)
+        return entropy + self.settings.beta * divergence, doubted
 
     def _add_to_average(self) -> None:
         self.terms += 1
