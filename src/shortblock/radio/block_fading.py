@@ -34,14 +34,14 @@ _SPREAD = torch.tensor([0.06, 0.35], dtype=torch.float32)
 _STEADY = 14.0
 
 
-def fades_by_block(layout: FrameLayout, z: Complex) -> NDArray[np.bool_]:
-    """`[frames]`: whether the phase of `z` `[frames, symbols]` jumps between its known blocks."""
+def fades_by_block(layout: FrameLayout, z: Complex, gain: Complex) -> NDArray[np.bool_]:
+    """`[frames]`: whether the phase of `z` × `gain` jumps between its known blocks."""
     n, size = layout.n, layout.pilots.shape[1] * layout.n
     early = np.arange(len(PREAMBLE) // size * size).reshape(-1, size)
     pilots = layout.pilots[:, :1] * n + np.arange(size)
     coherence = np.zeros(len(z))
     for places in (early, pilots):
-        gains = np.vecdot(layout.burst.known[places], z[:, places])
+        gains = np.vecdot(layout.burst.known[places], z[:, places] * gain[:, places])
         steps = np.sign(gains[:, 1:] * gains[:, :-1].conj())
         coherence += np.abs(steps.sum(1)) ** 2 / steps.shape[1]
     return coherence <= _STEADY
@@ -76,7 +76,7 @@ class BlockFadingEstimator:
     def equalise(self, y: Tensor, frequency: Tensor) -> tuple[Tensor, CSI]:
         """The data blocks `[frames, blocks, n]` at the link's own scale, and long-term CSI."""
         layout = self.layout
-        blocks = y * torch.from_numpy(tones(-frequency.numpy(), y.shape[1], np.complex64))
+        blocks = y * torch.from_numpy(tones(-frequency.numpy(), y.shape[1]))
         blocks = blocks.unflatten(1, (-1, layout.n))
         data = blocks[:, layout.data]
         seen = _features(data, blocks[:, layout.silent])

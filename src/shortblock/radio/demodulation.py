@@ -68,14 +68,14 @@ class SteadyDemodulator:
         self._adapted = corrected or bool(modem.recipe.get("recording"))
 
     def demodulate(self, burst: Burst, got: Synchronised, rows: Index) -> Demodulated:
-        y = torch.from_numpy(got.z[rows][:, burst.blocks].astype(np.complex64))
-        noise = torch.from_numpy(got.noise[rows][:, burst.blocks[:, y.shape[2] // 2]]).float()
+        y = torch.from_numpy(got.z[rows].take(burst.blocks, 1))
+        noise = torch.from_numpy(got.noise.take(burst.blocks[:, y.shape[2] // 2], 1)[rows])
         own = Blocks(rows, y, _unit_gain(self.modem, noise))
         attempts = [own.decoded(self.modem)] if self._adapted else []
         loops: list[tuple[complex, ...]] = [()] * len(rows)
         if not self._adapted or self._plain is not self.modem:
             attempts.append(Blocks(rows, y, _unit_gain(self._plain, noise)).decoded(self._plain))
-        return Demodulated(attempts, own, np.median(noise, 1), got.frequency[rows], loops)
+        return Demodulated(attempts, own, np.median(noise[:, ::8], 1), got.frequency[rows], loops)
 
 
 class BlockFadingDemodulator:

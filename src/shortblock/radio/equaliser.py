@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from numpy.typing import NDArray
 
 from shortblock.radio.samples import Complex, Index, Real
 
@@ -14,6 +13,7 @@ BEFORE, AFTER = 16, 8
 _LAGS = np.array([0, 1, 2, -1, 3, 4, -2, 5, 6, 7, 8, -3, -4, *range(9, 17), -5, -6, -7, -8])
 # A tap that only fits noise gains 1 nat on average. An error 40 dB down is not worth a tap.
 _PENALTY, _FLOOR = 3.0, 1e-4
+_IN_CACHE = 2**15
 
 
 @dataclass(frozen=True)
@@ -26,18 +26,19 @@ class Equaliser:
     """`[bursts]`: the log-likelihood against there being no signal, less a penalty a tap."""
 
     @classmethod
-    def fit(cls, y: Complex, tone: Complex, places: Index, sent: Complex) -> "Equaliser":
-        """The taps, as few as will do, that give `sent` `[(bursts,) places]`.
+    def fit(
+        cls, y: Complex, tone: Complex, places: Index, sent: Complex, most: int = len(_LAGS)
+    ) -> "Equaliser":
+        """The taps, as few as will do and at `most` so many, that give `sent` `[(bursts,) places]`.
 
         `y` is `[bursts, antennas, BEFORE + symbols + AFTER]`, and `tone` `[bursts, symbols]`.
         """
         bursts, antennas, _ = y.shape
-        lags = _LAGS[: max(len(places) // (3 * antennas), 1)]
-        taps = y[:, :, places + BEFORE - lags[:, None]].swapaxes(1, 2)
+        lags = _LAGS[: min(max(len(places) // (3 * antennas), 1), most)]
         sent = np.broadcast_to(sent, (bursts, len(places)))
-        columns = [tone[:, None, places], taps.reshape(bursts, -1, len(places)), sent[:, None]]
-        rows = np.concatenate(columns, 1, dtype=np.complex128)
-        gram = rows.conj() @ rows.mT
+        step = max(_IN_CACHE // (antennas * len(lags) * len(places)), 1)
+        tiles = [slice(first, first + step) for first in range(0, bursts, step)]
+        gram = np.concatenate([_gram(y[at], tone[at], sent[at], places, lags) for at in tiles])
         diagonal = np.einsum("bii->bi", gram)
         diagonal += 1e-9 * diagonal.real + 1e-100
 
@@ -54,19 +55,22 @@ class Equaliser:
         return cls(weights, solved[:, 0], evidence.max(1))
 
     @property
-    def has_echo(self) -> NDArray[np.bool_]:
-        """`[bursts]`: whether more than one tap was worth having."""
-        found: NDArray[np.bool_] = self.weights.any(1).sum(1) > 1
-        return found
+    def taps(self) -> Index:
+        """`[bursts]`: how many were worth having."""
+        count: Index = self.weights.any(1).sum(1)
+        return count
+
+    def __getitem__(self, rows: Index) -> "Equaliser":
+        return Equaliser(self.weights[rows], self.offset[rows], self.evidence[rows])
 
     def __call__(self, y: Complex, tone: Complex, places: Index | slice = slice(None)) -> Complex:
         """The estimates `[bursts, places]` of the symbols sent."""
         used = np.flatnonzero(self.weights.any((0, 1)) | (np.arange(BEFORE + 1 + AFTER) == BEFORE))
         span = slice(used[0], used[-1] + 1)
         windows = sliding_window_view(y, BEFORE + 1 + AFTER, axis=2)[..., span][:, :, places]
-        z = np.einsum("batl,bal->bt", windows, self.weights[..., span])
-        estimates: Complex = z + self.offset[:, None] * tone[:, places]
-        return estimates
+        z: Complex = np.einsum("batl,bal->bt", windows, self.weights[..., span].astype(y.dtype))
+        z += self.offset[:, None].astype(y.dtype) * tone[:, places]
+        return z
 
     def without_offset(self, y: Complex, tone: Complex) -> Complex:
         """`y` less its DC offset. `tone` is as long as `y` here."""
@@ -79,3 +83,12 @@ class Equaliser:
         offsets -= response.conj() * (left / (size + 1e-100))[:, None]
         clean: Complex = y - offsets[..., None] * tone[:, None]
         return clean
+
+
+def _gram(y: Complex, tone: Complex, sent: Complex, places: Index, lags: Index) -> Complex:
+    """The inner products of the tone, each lag of each antenna, and what was sent."""
+    taps = y.take(places + BEFORE - lags[:, None], 2).swapaxes(1, 2)
+    columns = [tone[:, None, places], taps.reshape(len(y), -1, len(places)), sent[:, None]]
+    rows = np.concatenate(columns, 1, dtype=np.complex128)
+    gram: Complex = rows.conj() @ rows.mT
+    return gram

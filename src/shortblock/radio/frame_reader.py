@@ -170,18 +170,16 @@ class FrameReader:
         front, symbols = self.front, self.framing.layout.symbols
 
         def plain(arrivals: Arrivals) -> Complex:
-            return front.cut(arrivals, 0, symbols).symbols(0, symbols)[:, 0]
+            return front.cut(arrivals, 0, symbols, levelled=False).symbols(0, symbols)[:, 0]
 
         if self.csi_file is not None:
             informed = self._informed.demodulate(plain(sighted), sighted.start)
             return [informed], np.zeros(len(sighted))
         layout = self._known_layout()
-        got = synchronise(front, layout.burst, acquire(front, PREAMBLE, sighted, 0).arrivals)
+        got = synchronise(front, layout.burst, acquire(front, PREAMBLE, sighted))
         parts, steady = [], np.ones(len(sighted), bool)
         papers_link_fits = not front.pulse.is_shaped and self.recording.about.antennas == 1
-        if len(
-            faded := np.flatnonzero(fades_by_block(layout, got.z * got.gain) & papers_link_fits)
-        ):
+        if len(faded := np.flatnonzero(fades_by_block(layout, got.z, got.gain) & papers_link_fits)):
             self._lacks_csi |= self.framing.modem.coherent
             # A dropout makes a frame look faded too, and must not end the run.
             with suppress(InputError):

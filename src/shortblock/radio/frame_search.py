@@ -9,7 +9,7 @@ from shortblock.radio.header import HEADER_SYMBOLS, Header
 from shortblock.radio.layout import PREAMBLE, SYNC_SYMBOLS
 from shortblock.radio.samples import Complex
 from shortblock.radio.search import Sighting
-from shortblock.radio.synchronisation import MAX_CLOCK_OFFSET, acquire
+from shortblock.radio.synchronisation import MAX_CLOCK_OFFSET, acquire, opening
 
 # On noise or data a score passes these once in 1e8 places, and once in 1,900.
 FOUND, _CONFIRMED = 24.0, 12.0
@@ -47,6 +47,8 @@ class FrameFinder:
             if first + 2 * self._slip >= horizon and not front.recording.ended:
                 return None
             self._last, needed = None, max(0.3 * last.score, _CONFIRMED)
+            if not self._slip and PREAMBLE.score(front, first, last.swapped) > needed:
+                return last._replace(start=first)
             if seen := PREAMBLE.first(front, first, first + 2 * self._slip + 1, needed):
                 return seen
         seen = PREAMBLE.first(front, self.cursor, horizon, FOUND)
@@ -65,7 +67,7 @@ class HeaderReader:
         if self.header is not None:
             return
         plain = front.cut(sighted, 0, SYNC_SYMBOLS).symbols(0, SYNC_SYMBOLS)[:, 0]
-        equalised = acquire(front, PREAMBLE, sighted, HEADER_SYMBOLS).z
+        equalised = opening(front, PREAMBLE, acquire(front, PREAMBLE, sighted), SYNC_SYMBOLS)
         for total, y in zip(self._steps, (plain, equalised), strict=True):
             total += mean_step(y).conj() @ _steps(y[:, len(PREAMBLE) - 1 :])
             self.header = self.header or Header.read(total)

@@ -93,8 +93,9 @@ class FrontEnd:
         count = min(max(first - self.origin, 0), self.samples.shape[1])
         self.samples, self.origin = self.samples[:, count:], self.origin + count
 
-    def cut(self, arrivals: Arrivals, first: float, last: float) -> "Cut":
-        return Cut(self.samples, self.origin, self.pulse, arrivals, first, last)
+    def cut(self, arrivals: Arrivals, first: float, last: float, *, levelled: bool = True) -> "Cut":
+        """`levelled` scales each burst to a peak of 1, so that its energies fit in float32."""
+        return Cut(self, arrivals, first, last, levelled)
 
 
 class Cut:
@@ -104,25 +105,24 @@ class Cut:
     """
 
     def __init__(
-        self,
-        held: Complex,
-        origin: int,
-        pulse: Pulse,
-        arrivals: Arrivals,
-        first: float,
-        last: float,
+        self, front: FrontEnd, arrivals: Arrivals, first: float, last: float, levelled: bool
     ) -> None:
+        held, pulse = front.samples, front.pulse
         self.pulse, self.frequency = pulse, arrivals.frequency
         spare, sps = pulse.reach + 2 * pulse.is_shaped, pulse.sps
         begins = np.floor((arrivals.start + first - spare) * sps).astype(int)
         size = math.ceil((last - first + 2 * spare) * sps)
         samples = np.zeros((len(begins), len(held), size), np.complex64)
-        for row, begin in zip(samples, begins - origin, strict=True):
+        for row, begin in zip(samples, begins - front.origin, strict=True):
             part = held[:, max(begin, 0) : max(begin + size, 0)]
             row[:, max(-begin, 0) :][:, : part.shape[1]] = part
-        samples.imag[arrivals.swapped] *= -1
+        if arrivals.swapped.any():
+            samples.imag[arrivals.swapped] *= -1
         if self.frequency.any():
-            samples *= tones(-self.frequency / sps, size, np.complex64)[:, None]
+            samples *= tones(-self.frequency / sps, size)[:, None]
+        if levelled:
+            peaks = np.abs(samples.view(np.float32)).max((1, 2), keepdims=True)
+            samples *= 1 / np.maximum(peaks, np.float32(1e-37))
         self._zero = arrivals.start * sps - begins
         self._antennas = len(held)
         self._samples = planes_of(samples) if pulse.is_shaped else samples
@@ -140,13 +140,13 @@ class Cut:
 
     def offset_tone(self, first: Real | float, count: int, period: Real | float = 1.0) -> Complex:
         """`[bursts, count]`: what tuning has made of a DC offset in those symbols."""
-        phase = np.exp(-1j * self.frequency * first)
-        return phase[:, None] * tones(-self.frequency * period, count)
+        return tones(-self.frequency * period, count, -self.frequency * first)
 
 
-def tones(frequency: Real, count: int, dtype: type[np.complexfloating] = np.complex128) -> Complex:
-    """exp(j·`frequency`·t), `[rows, count]`. As an outer product it takes few sines."""
+def tones(frequency: Real, count: int, phase: Real | float = 0.0) -> Complex:
+    """exp(j·(`frequency`·t + `phase`)), `[rows, count]`. As an outer product it takes few sines."""
     side = math.isqrt(count) + 1
     angles = frequency[:, None] * np.arange(side)
-    coarse, fine = (np.exp(1j * part).astype(dtype) for part in (side * angles, angles))
+    parts = side * angles + np.reshape(phase, (-1, 1)), angles
+    coarse, fine = (np.exp(1j * part).astype(np.complex64) for part in parts)
     return (coarse[:, :, None] * fine[:, None]).reshape(len(frequency), -1)[:, :count]

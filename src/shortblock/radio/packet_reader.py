@@ -16,7 +16,7 @@ from shortblock.radio.front_end import Arrivals, FrontEnd
 from shortblock.radio.packet_format import LENGTH_WORDS, PREAMBLE, PacketFormat
 from shortblock.radio.reading import CaptureOptions, Estimates, open_capture
 from shortblock.radio.streams import OnProgress, Place
-from shortblock.radio.synchronisation import acquire, synchronise
+from shortblock.radio.synchronisation import acquire, opening, synchronise
 
 _CHUNK_SYMBOLS = 2**17
 # Noise passes this score once in 60,000 places. The length's word then sifts those cheaply.
@@ -96,8 +96,9 @@ class PacketFinder:
         if not seen:
             return []
         sighted = Arrivals.at([each.start for each in seen], [each.swapped for each in seen])
-        arrivals, z = acquire(self.front, PREAMBLE, sighted, LENGTH_WORDS.shape[1])
-        word = z[:, len(PREAMBLE) :]
+        arrivals = acquire(self.front, PREAMBLE, sighted)
+        z = opening(self.front, PREAMBLE, arrivals, len(PREAMBLE) + LENGTH_WORDS.shape[1])
+        word = z[:, len(PREAMBLE) :].astype(complex)
         fits = (word @ LENGTH_WORDS.conj().T).real
         explained = fits.max(1) ** 2 / (word.shape[1] * np.vecdot(word, word).real + 1e-100)
         real = -word.shape[1] * np.log(1 + 1e-6 - explained) > _LENGTH_EVIDENCE

@@ -64,6 +64,13 @@ class Preamble:
                     found.append(Sighting(float(start), bool(swapped), float(best[place])))
         return found
 
+    def score(self, front: FrontEnd, start: int, swapped: bool) -> float:
+        """That of one start, without the predictor."""
+        y = front.cut(Arrivals.at([start], swapped), 0, len(self)).symbols(0, len(self))
+        u = np.sign(y[0] * self.symbols.conj())
+        steps = [np.vecdot(u[:, :-lag], u[:, lag:]).sum() for lag in _LAGS]
+        return float(np.vdot(steps, steps).real / u.size)
+
     def scores(self, front: FrontEnd, first: int, count: int) -> Real:
         """`[2, starts]`, with I and Q straight and swapped. Pulses have two starts a symbol."""
         phases, size = 1 + front.pulse.is_shaped, count + len(self) + self.order

@@ -66,4 +66,6 @@ class SymbolStream:
         return x
 
     def _symbols(self, start: float, count: int) -> Complex:
-        return self.front.cut(Arrivals.at([start]), 0, count).symbols(0, count).ravel()
+        return (
+            self.front.cut(Arrivals.at([start]), 0, count, levelled=False).symbols(0, count).ravel()
+        )

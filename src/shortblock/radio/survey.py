@@ -31,14 +31,14 @@ def survey(front: FrontEnd, limit: float) -> Survey | None:
     for _ in front.chunks(_CHUNK_SYMBOLS):
         if len(sighted := finder.frames()):
             headers.add(front, sighted)
-            first = first or acquire(front, layout.PREAMBLE, sighted[:1], 0).arrivals
+            first = first or acquire(front, layout.PREAMBLE, sighted[:1])
         if first and headers.header is not None:
             headers.header.check_version()
             return Survey(float(first.start[0]), headers.header)
         horizon = packet_format.PREAMBLE.horizon(front)
         if not first and (seen := packet_format.PREAMBLE.first(front, cursor, horizon, SURE)):
             sighted = Arrivals.at([seen.start], seen.swapped)
-            arrivals = acquire(front, packet_format.PREAMBLE, sighted, 0).arrivals
+            arrivals = acquire(front, packet_format.PREAMBLE, sighted)
             return Survey(float(arrivals.start[0]), None)
         cursor = max(cursor, horizon)
         if front.held >= limit:

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import torch
 
 from shortblock.radio.equaliser import AFTER, BEFORE, Equaliser
 from shortblock.radio.front_end import Arrivals, Cut, FrontEnd
@@ -50,48 +50,44 @@ class Burst:
         return symbols
 
 
-class Acquired(NamedTuple):
-    arrivals: Arrivals
-    z: Complex
-    """`[bursts, symbols]`: the preamble and what follows it, equalised."""
-
-
 class Synchronised(NamedTuple):
-    """Each field has a row for each burst."""
-
-    y: Complex
-    """`[bursts, antennas, BEFORE + symbols + AFTER]`: all is undone but echoes and a fixed gain."""
     z: Complex
-    """`[bursts, symbols]`: those equalised, at unit gain."""
+    """`[bursts, symbols]`: equalised, at unit gain."""
     noise: Real
     """`[bursts, symbols]`: the variance of their error."""
     gain: Complex
     """`[bursts, symbols]`: what was undone after the equaliser."""
-    has_echo: NDArray[np.bool_]
     frequency: Real
-    """In radians a symbol."""
+    """`[bursts]`, as the next two: in radians a symbol."""
     clock: Real
     """By what share the transmitter's clock is faster."""
     start: Real
+    echoing: Index
+    """The bursts that needed more than one tap."""
+    y: Complex
+    """Those, `[echoing, antennas, BEFORE + symbols + AFTER]`, with all undone but their echoes."""
 
 
-def acquire(front: FrontEnd, preamble: Preamble, sighted: Arrivals, following: int) -> Acquired:
-    """Tune and time each burst by its preamble, and equalise that and the symbols `following`."""
+def acquire(front: FrontEnd, preamble: Preamble, sighted: Arrivals) -> Arrivals:
+    """Tune and time each burst by its preamble."""
     length, order = len(preamble), preamble.order
     y = front.cut(sighted, -order, length).symbols(-order, order + length)
-    size = 2 ** math.ceil(math.log2(16 * length))
-    spectra = np.abs(np.fft.fft(preamble.phases(y) * preamble.symbols.conj(), size)) ** 2
+    size = 2 ** math.ceil(math.log2(8 * length))
+    turning = preamble.phases(y) * preamble.symbols.conj().astype(np.complex64)
+    spectra = np.abs(torch.fft.fft(torch.from_numpy(turning), size).numpy()) ** 2
     frequency = 2 * np.pi * np.fft.fftfreq(size)[spectra.sum(2).max(0).argmax(1)]
-    arrivals = replace(sighted, frequency=frequency)
+    tuned = replace(sighted, frequency=frequency)
+    if not front.pulse.is_shaped:
+        return tuned
+    cut, places = front.cut(tuned, -BEFORE - 1, length + AFTER + 1), np.arange(length)
+    fits = (Equaliser.fit(*_read(cut, at, length), places, preamble.symbols) for at in _TIMINGS)
+    return replace(tuned, start=tuned.start + _TIMINGS[np.argmax([f.evidence for f in fits], 0)])
 
-    cut = front.cut(arrivals, -BEFORE - 1, length + following + AFTER + 1)
-    places, timing = np.arange(length), np.zeros(len(arrivals))
-    if front.pulse.is_shaped:
-        fits = (Equaliser.fit(*_read(cut, at, length), places, preamble.symbols) for at in _TIMINGS)
-        timing = _TIMINGS[np.argmax([fit.evidence for fit in fits], 0)]
-    y, tone = _read(cut, timing, length + following)
-    z = Equaliser.fit(y, tone, places, preamble.symbols)(y, tone)
-    return Acquired(replace(arrivals, start=arrivals.start + timing), z)
+
+def opening(front: FrontEnd, preamble: Preamble, arrivals: Arrivals, count: int) -> Complex:
+    """`[bursts, count]`: the first symbols of acquired bursts, equalised by their preambles."""
+    y, tone = _read(front.cut(arrivals, -BEFORE, count + AFTER), 0.0, count)
+    return Equaliser.fit(y, tone, np.arange(len(preamble)), preamble.symbols)(y, tone)
 
 
 def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronised:
@@ -103,21 +99,17 @@ def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronis
     period: Real = np.ones(len(arrivals))
     early = np.arange(burst.preamble)
     equaliser = Equaliser.fit(*_read(cut, first, burst.preamble), early, burst.known[early])
+    most = 3 * equaliser.taps.max() - 2
     if shaped and MAX_CLOCK_OFFSET * length * _DRIFT_STEPS >= 1:
         drift = _clock_drift(cut, burst, equaliser)
         first, period = -drift * burst.preamble / 2, 1 + drift
 
     places = np.flatnonzero(np.isfinite(burst.known))
-
-    def tracked(y: Complex, tone: Complex) -> tuple[Complex, Real, Real]:
-        z = equaliser(y, tone, tracker.groups.ravel())
-        return tracker.track(z.reshape(-1, *tracker.groups.shape))
-
     for retimed in (True, True, False) if shaped else (False,):
         y, tone = _read(cut, first, length, period)
-        gain = tracked(y, tone)[0][:, places]
+        gain = tracker.track(equaliser(y, tone, tracker.groups.ravel()), places).gain
         sent = burst.known[places] * gain / _size(gain)
-        equaliser = Equaliser.fit(y, tone, places, sent)
+        equaliser = Equaliser.fit(y, tone, places, sent, most)
         if retimed:
             late, soon = (
                 equaliser(*_read(cut, first + nudge, length, period), places)
@@ -127,25 +119,30 @@ def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronis
             shift, stretch = _timing_step(equaliser(y, tone, places), slope, sent, places)
             first, period = first + shift, period + stretch
 
-    gain, noise, frequency = tracked(y, tone)
-    power = np.abs(gain) ** 2 + 1e-30
-    z = equaliser(y, tone) * gain.conj() / power
-    noise = (noise[:, None] / power).clip(_MIN_NOISE, _MAX_NOISE)
-    y = equaliser.without_offset(y, cut.offset_tone(first - BEFORE * period, y.shape[2], period))
-    # The floor keeps a dropout from being raised above the rest of the burst.
-    undone = gain.conj() / np.maximum(power, 0.1 * _size(gain) ** 2)
-    y = y * np.pad(undone, ((0, 0), (BEFORE, AFTER)), "edge")[:, None]
-    y /= _size(y.reshape(len(y), -1))[..., None]
+    z = equaliser(y, tone)
+    gain, noise, frequency = tracker.track(z[:, tracker.groups.ravel()])
+    power = np.maximum(np.abs(gain) ** 2, 1e-12)
+    z *= gain.conj() * (1 / power)
+    noise = (noise[:, None].astype(np.float32) / power).clip(_MIN_NOISE, _MAX_NOISE)
+
+    echoing = np.flatnonzero(equaliser.taps > 1)
+    y = y[echoing]
+    if len(echoing):
+        tone = cut.offset_tone(first - BEFORE * period, y.shape[2], period)[echoing]
+        # The floor keeps a dropout from being raised above the rest of the burst.
+        power = np.maximum(power, 0.1 * power.mean(1, keepdims=True))
+        undone = np.pad((gain.conj() / power)[echoing], ((0, 0), (BEFORE, AFTER)), "edge")
+        y = equaliser[echoing].without_offset(y, tone) * undone[:, None]
     frequency = arrivals.frequency + frequency / period
     start = arrivals.start + first
-    return Synchronised(y, z, noise, gain, equaliser.has_echo, frequency, 1 / period - 1, start)
+    return Synchronised(z, noise, gain, frequency, 1 / period - 1, start, echoing, y)
 
 
 def _read(
     cut: Cut, first: Real | float, count: int, period: Real | float = 1.0
 ) -> tuple[Complex, Complex]:
     """What an equaliser takes, for `count` symbols from `first`."""
-    y = cut.symbols(first - BEFORE * period, BEFORE + count + AFTER, period).astype(complex)
+    y = cut.symbols(first - BEFORE * period, BEFORE + count + AFTER, period).copy()
     # A far stronger neighbour would outweigh the whole burst in a fit, so it is turned down.
     inside = _size(y[..., BEFORE:-AFTER][..., :256].reshape(len(y), -1))
     for edge in (y[..., :BEFORE], y[..., -AFTER:]):
@@ -188,5 +185,5 @@ def _timing_step(z: Complex, slope: Complex, sent: Complex, places: Index) -> tu
 
 def _size(values: Complex) -> Real:
     """`[rows, 1]`: the RMS of each row."""
-    size: Real = np.sqrt(np.mean(np.abs(values) ** 2, 1, keepdims=True)) + 1e-100
+    size: Real = np.sqrt(np.mean(np.abs(values) ** 2, 1, keepdims=True)) + 1e-20
     return size

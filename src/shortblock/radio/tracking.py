@@ -18,7 +18,7 @@ _WANDER_PENALTY = 3.0  # nats
 
 class Track(NamedTuple):
     gain: Complex
-    """`[bursts, symbols]`."""
+    """`[bursts, places]`."""
     noise: Real
     """`[bursts]`: the variance of what that gain does not explain."""
     frequency: Real
@@ -33,7 +33,7 @@ class Tracker:
         self.groups = _groups(np.abs(known) > 0)
         """`[groups, symbols in each]`: places in the burst."""
         self.times: Real = self.groups.mean(1)
-        self._sent = known[self.groups].conj()
+        self._sent = known[self.groups].conj().astype(np.complex64)
 
         # A preamble of N symbols gives the frequency to √(6/N³) at 0 dB. This is far more.
         reach, step = min(46 / preamble**1.5, _MAX_OFFSET), 0.25 / self.length
@@ -43,12 +43,13 @@ class Tracker:
         # The precision matrix of a random walk. Its eigenvectors part the walk from the noise.
         steps = np.diff(np.eye(len(self.times)), axis=0)
         gaps = np.diff(self.times) / self.length
-        precisions, self._modes = np.linalg.eigh(steps.T @ (steps / gaps[:, None]))
+        precisions, modes = np.linalg.eigh(steps.T @ (steps / gaps[:, None]))
+        self._modes = modes.astype(np.complex64)
         self._ratios = _WANDERS[:, None] / precisions[1:]
         self._gap = (gaps**2).sum() / gaps.sum()
         position = np.interp(np.arange(self.length), self.times, np.arange(len(self.times)))
         self._left = np.minimum(position.astype(int), len(self.times) - 2)
-        self._share = position - self._left
+        self._share = (position - self._left).astype(np.float32)
 
     def gains(self, z: Complex) -> Complex:
         """The symbols `[..., groups, symbols in each]` of the groups → the gain of each."""
@@ -57,12 +58,12 @@ class Tracker:
 
     def periodogram(self, gains: Complex) -> Real:
         """`[..., groups]` → `[..., offsets]`: how well each frequency offset aligns them."""
-        fits: Real = np.abs(gains.astype(np.complex64) @ self._tones)
+        fits: Real = np.abs(gains @ self._tones)
         return fits
 
-    def track(self, z: Complex) -> Track:
-        """The likeliest steady offset and random walk, for the groups' symbols as `gains` takes."""
-        size = self.groups.shape[1]
+    def track(self, z: Complex, places: Index | slice = slice(None)) -> Track:
+        """The likeliest steady offset and random walk, from the groups' symbols, at `places`."""
+        z, size = z.reshape(-1, *self.groups.shape), self.groups.shape[1]
         frequency = self._offsets[self.periodogram(self.gains(z)).argmax(1)]
         turn = tones(frequency, self.length)
         each = z * self._sent * turn[:, self.groups].conj()
@@ -75,11 +76,11 @@ class Tracker:
         best = (misfit + _WANDER_PENALTY * (_WANDERS > 0)).argmin(1)
         kept = self._ratios[best] / (1 + self._ratios[best])
         parts[:, 1:] *= kept
-        smooth = parts @ self._modes.T
-        gain = smooth[:, self._left] + np.diff(smooth)[:, self._left] * self._share
+        smooth, left = parts @ self._modes.T, self._left[places]
+        gain = smooth.take(left, 1) + np.diff(smooth).take(left, 1) * self._share[places]
         # What the gain misses is noise to the modem: its own error, and the walk between groups.
         missed = (1 + kept.sum(1)) / len(self.times) + _WANDERS[best] * self._gap / 6
-        return Track(gain * turn, noise * (1 + missed / size), frequency)
+        return Track(gain * turn[:, places], noise * (1 + missed / size), frequency)
 
 
 def _groups(is_known: NDArray[np.bool_]) -> Index:
