@@ -33,10 +33,10 @@ def loop_matrix(pole, n):
     return np.linalg.inv(np.eye(n) - pole * np.eye(n, k=-1))
 
 
-def relay_log_likelihood(y, codebook, alpha, h_sr, h_rd, h_rr, noise):
+def relay_log_likelihood(y, codebook, alpha, h_sr, h_rd, h_rr, noise, relay_noise=1):
     """The exact density of one block under each codeword, from the full covariance matrix."""
     path = alpha * h_rd * loop_matrix(alpha * h_rr, len(y))
-    covariance = noise * (path @ path.conj().T + np.eye(len(y)))
+    covariance = noise * (relay_noise * path @ path.conj().T + np.eye(len(y)))
     return gaussian_log_density(y, h_sr * codebook @ path.T, covariance)
 
 

@@ -77,3 +77,31 @@ def test_exact_has_fewer_errors_than_loop_by_either_decision():
     bits, (y, csi, _) = receive(exact, link, 30, 15, blocks=12_000)
     for decide in (lambda m: m.decode(y, csi) > 0, lambda m: m.decide(y, csi)):
         assert (decide(exact) != bits).sum() < 0.85 * (decide(loop) != bits).sum()
+
+
+def test_it_is_the_default_for_a_bare_codebook():
+    assert sb.load("qpsk+hamming", channel="relay").receiver_name == "exact"
+
+
+@pytest.mark.parametrize(("csi", "ebn0", "rsi"), [("gain", 30, 20), ("fading", 10, 0)])
+def test_a_shortlist_loses_little_against_rescoring_every_codeword(csi, ebn0, rsi):
+    modem = sb.load("8psk+hamming", channel="relay", csi=csi)
+    bits, (y, known, _) = receive(modem, modem.link, ebn0, rsi, blocks=2000)
+    mixture = modem.active_receiver(known).mixture
+    code = mixture.prepare(modem.codebook)
+    listed, full = modem.decode(y, known), mixture(y, known, code)
+    loss = torch.nn.functional.binary_cross_entropy_with_logits
+    assert ((listed > 0) != bits).sum() < 1.04 * ((full > 0) != bits).sum()
+    assert loss(listed, bits) < 1.03 * loss(full, bits)
+    same = (modem.decide(y[:400], known[:400]) == mixture.decide(y[:400], known[:400], code)).all(1)
+    assert same.float().mean() > 0.97
+
+
+def test_it_gains_from_knowing_the_powers_of_a_lopsided_link():
+    told = sb.Link("relay", effects="relay_noise=10 gain_rd=-3").resolve()
+    modem = sb.load("bpsk+hamming")
+    bits, (y, known, _) = receive(modem, told, 20, 0, blocks=4000)
+    ideal = sb.Link("relay").resolve()
+    loss = torch.nn.functional.binary_cross_entropy_with_logits
+    ours, naive = (loss(modem.for_link(link).decode(y, known), bits) for link in (told, ideal))
+    assert ours < 0.95 * naive

@@ -11,12 +11,14 @@ from oracles import (
     relay_log_likelihood,
 )
 from scipy.special import i0e, logsumexp
+from torch.utils.flop_counter import FlopCounterMode
 
 import shortblock as sb
 from shortblock.compute.products import matmul
 from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.random_streams import complex_normal, keyed_generator
 from shortblock.detection.codewords import Codewords
+from shortblock.detection.direct import DirectReceiver
 from shortblock.detection.likelihood import Belief, gaussian_metric
 
 CODE = sb.load(random_codebook(4, 5))
@@ -59,6 +61,47 @@ def test_genie_is_the_exact_likelihood(rule, ebn0, rsi):
     llr, blocks = decoded(sb.Link("relay", "genie", rule), "genie", ebn0, rsi)
     scores = [
         relay_log_likelihood(y, WORDS, at.relay_gain, at.h_sr, at.h_rd, at.h_rr, at.noise_power)
+        for y, at in blocks
+    ]
+    assert_llrs_close(llr, llrs_from_scores(scores))
+
+
+@pytest.mark.parametrize(("known", "error"), [(1, 0.0), (1, 0.3), (0, 1.0)])
+@pytest.mark.parametrize("span", ["use", "block"])
+def test_antennas_add_their_log_likelihoods(known, error, span):
+    generator = keyed_generator(1)
+    y = complex_normal((6, 3, 5), generator)
+    h = known * complex_normal((6, 3, 5 if span == "use" else 1), generator)
+    fields = {"h": h, "estimation_error": torch.full((6,), error) if error else None}
+    csi = sb.CSI(noise_power=torch.full((6,), 2.0), **(fields if known else {}))
+    receiver = DirectReceiver(sb.Link("rayleigh", "fading" if known else "none", fading=span))
+
+    def score(y, h, c):
+        spread = np.outer(c, c.conj()) if span == "block" else np.diag(abs(c) ** 2)
+        return gaussian_log_density(y, h * c, error * spread + 2 * np.eye(5))[0]
+
+    scores = [
+        [sum(score(*antenna, c) for antenna in zip(*block, strict=True)) for c in WORDS]
+        for block in zip(precise(y), precise(h), strict=True)
+    ]
+    assert_llrs_close(receiver(y, csi, receiver.prepare(CODE.codebook)), llrs_from_scores(scores))
+
+
+def test_a_codebook_too_large_for_one_tile_has_the_same_posterior():
+    modem = sb.load(random_codebook(13, 3), channel="awgn")
+    _, (y, csi, _) = receive(modem, "awgn", 9, blocks=300)
+    scores = -(y[:, None] - modem.codebook).abs().square().sum(-1) / csi.noise_power[:, None]
+    assert_llrs_close(modem.decode(y, csi), llrs_from_scores(precise(scores)), 0.01)
+    assert torch.equal(modem.encode(modem.decide(y, csi)), modem.codebook[scores.argmax(1)])
+
+
+def test_genie_knows_of_a_noisier_relay():
+    link = sb.Link("relay", "genie", effects="relay_noise=8 gain_rd=5")
+    llr, blocks = decoded(link, "genie", 15, 0)
+    scores = [
+        relay_log_likelihood(
+            y, WORDS, at.relay_gain, at.h_sr, at.h_rd, at.h_rr, at.noise_power, 10**0.8
+        )
         for y, at in blocks
     ]
     assert_llrs_close(llr, llrs_from_scores(scores))
@@ -193,11 +236,17 @@ def test_the_default_has_no_error_floor(csi, rule):
     assert ((modem.decode(y, state) > 0) != bits).float().mean() < 2e-3
 
 
-def test_fast_matmul_has_the_values_and_gradients_of_torchs():
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+@pytest.mark.parametrize("negative_part", [False, True])
+def test_the_fast_product_is_used_and_has_the_values_and_gradients_of_torchs(negative_part):
     generator = keyed_generator(0)
     left = torch.randn(300, 50, generator=generator).requires_grad_()
     right = torch.randn(50, 900, generator=generator).requires_grad_()
-    found, expected = matmul(left, right[:, 100:700]), left @ right[:, 100:700]
-    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-4)
-    gradients = [torch.autograd.grad(z.sin().sum(), (left, right)) for z in (found, expected)]
-    torch.testing.assert_close(*gradients, atol=2e-3, rtol=1e-3)
+    with FlopCounterMode(display=False) as torchs:  # which counts `@`, and not oneDNN's product
+        found = matmul(left, right[:, 100:700], negative_part=negative_part)
+        frozen = matmul(left.detach(), right.detach()[:, 100:700], negative_part=negative_part)
+    assert torchs.get_total_flops() == 0
+    expected = (left @ right[:, 100:700]).clamp_max(0 if negative_part else torch.inf)
+    torch.testing.assert_close((found, frozen), (expected, expected), atol=1e-4, rtol=1e-4)
+    gradients = [torch.autograd.grad(z.square().sum(), (left, right)) for z in (found, expected)]
+    torch.testing.assert_close(*gradients, atol=2e-2, rtol=1e-3)

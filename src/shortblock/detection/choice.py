@@ -9,7 +9,9 @@ from shortblock.core.receiver import Receiver
 from shortblock.detection.direct import DirectReceiver
 from shortblock.detection.exact import ExactReceiver
 from shortblock.detection.hard import HardReceiver
+from shortblock.detection.knowledge import MODELLED_EFFECTS
 from shortblock.detection.relay import GenieReceiver, LoopReceiver, NearestReceiver
+from shortblock.detection.shortlist import MAX_FULL_BITS
 from shortblock.modulation.textbook import Scheme
 
 # The receivers of each kind of link, by name. The first is the strongest, and the default.
@@ -24,6 +26,14 @@ _BY_LINK: dict[str, dict[str, Callable[[Link], Receiver[Any]]]] = {
 }
 RECEIVERS = (*_BY_LINK["direct"] | _BY_LINK["relay"], "hard")
 RELAY_ONLY = _BY_LINK["relay"].keys() - _BY_LINK["direct"].keys()
+
+
+def revision_of(name: str | None, link: Link | None, k: int) -> int | None:
+    """What a result's identity holds of a receiver: it is raised when that one's LLRs change."""
+    if link is None or link.channel != "relay":
+        return None
+    listed = k > MAX_FULL_BITS and name in (None, "exact")
+    return 1 if listed or link.effect_values.keys() & MODELLED_EFFECTS else None
 
 
 def receiver_for(name: str | None, link: Link, scheme: Scheme | None = None) -> Receiver[Any]:

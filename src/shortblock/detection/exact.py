@@ -61,29 +61,30 @@ class _OneCell(RelayReceiver):
     """One Gaussian for the pole, drawn towards the block's own lag-one correlation."""
 
     def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
-        belief = mean_belief(known) if known.h_rr is None else genie_belief(known)
-        if known.h_rr is None:
-            size, phase = y.times_conjugate(y.delayed()).total().polar()
-            power, signal = belief.pole_variance, belief.gain.square()
-            signal = signal if belief.gain_variance is None else signal + belief.gain_variance
-            # With the codeword taken as noise, the pole's phase is von Mises with concentration 2κ,
-            # and its mean has I1/I0 ≈ κ/√(1 + κ²) of its size.
-            kappa = (
-                (power + 1e-30).sqrt()
-                * size
-                / (signal + belief.noise * (1 + belief.relay_noise + power))
-            )
-            doubt = power / (1 + kappa.square())
-            radius = kappa * (doubt + 1e-30).sqrt()
-            belief = replace(
-                belief,
-                radius=radius,
-                angle=torch.atan2(phase.im, phase.re),
-                pole_variance=doubt + 0.3 * radius.square(),  # a codeword is not quite noise
-                relay_noise=belief.relay_noise + doubt,
-            )
+        belief = _drawn(mean_belief(known), y) if known.h_rr is None else genie_belief(known)
         occam = torch.full_like(belief.noise, 0.5 if belief.phase_known else 1.0)
         return gaussian_metric(y, replace(belief, occam=occam))
+
+
+def _drawn(prior: Belief, y: SplitComplex) -> Belief:
+    """With the codeword taken as noise, the pole's phase is von Mises, of concentration 2κ.
+
+    Its mean then has I1/I0 ≈ κ/√(1 + κ²) of its size.
+    """
+    size, phase = y.times_conjugate(y.delayed()).total().polar()
+    power = prior.pole_variance + 1e-30
+    rest = prior.gain.square() + prior.noise * (1 + prior.relay_noise + power)
+    rest = rest if prior.gain_variance is None else rest + prior.gain_variance
+    kappa = (power.sqrt() * size / rest).clamp_max(1e3)
+    doubt = power / (1 + kappa.square())
+    radius = kappa * doubt.sqrt()
+    return replace(
+        prior,
+        radius=radius,
+        angle=torch.atan2(phase.im, phase.re),
+        pole_variance=doubt + 0.3 * radius.square(),  # a codeword is not quite noise
+        relay_noise=prior.relay_noise + doubt,
+    )
 
 
 class _Mixture(RelayReceiver):
@@ -118,8 +119,8 @@ def _cells(y: SplitComplex, known: RelayKnowledge) -> Belief:
     mass = mass[None]
     if known.blind:
         powers, hop_mass = _halves(_HOP_EDGE, one)
-        second_hop = powers.mean(0)[:, None, None, None]
-        known = replace(known, second_hop=second_hop, hops_variance=second_hop)
+        second_hop = powers.mean(0)[:, None, None, None] * known.second_hop
+        known = replace(known, second_hop=second_hop, hops_variance=second_hop * known.first_hop)
         mass = hop_mass[:, None] * mass
     belief = mean_belief(known, loop_power)
     radii = known.relay_gain(loop_power) * loop_power.sqrt()

@@ -92,7 +92,7 @@ def mean_belief(known: RelayKnowledge, loop_power: Tensor | None = None) -> Beli
         variance = power * known.hops_variance + (0 if variance is None else variance)
     return Belief(
         noise=known.noise,
-        relay_noise=power * known.second_hop,
+        relay_noise=power * (known.second_hop * known.relay_noise),
         radius=torch.zeros_like(mean),
         angle=torch.zeros_like(mean),
         pole_variance=(alpha.square() * loop_power).mean(0),

@@ -17,9 +17,9 @@ from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.core.receiver import Receiver
 from shortblock.core.units import noise_power
-from shortblock.detection.choice import RECEIVERS, RELAY_ONLY, receiver_for
+from shortblock.detection.choice import RECEIVERS, RELAY_ONLY, receiver_for, revision_of
 from shortblock.detection.prepared import Prepared
-from shortblock.detection.shortlist import MAX_FULL_BITS
+from shortblock.detection.stored import StoredReceiver
 from shortblock.modulation.power import normalise
 from shortblock.modulation.textbook import SCHEMES
 
@@ -37,17 +37,29 @@ class TableModem(Modem):
 class CodebookModem(TableModem):
     """A fixed codebook, with a receiver that works for any.
 
-    `receiver` is a name, a `Receiver`, or None for the link's default. Until the modem has a
-    link, the fields of the CSI that `decode` is given tell which channel is meant.
+    Until the modem has a link, the fields of the CSI that `decode` is given tell which is meant.
+
+    Args:
+        k: The bits in a block.
+        n: The complex uses in a block.
+        scheme: The name of the baseline that the codebook is, if any.
+        receiver: A name, a `Receiver`, or None for the strongest on the link.
+        own_receiver: In a model file, the name of the user's receiver whose weights it holds.
     """
 
     design = "codebook"
     pairs: Tensor
 
     def __init__(
-        self, k: int, n: int, scheme: str | None = None, receiver: str | Receiver | None = None
+        self,
+        k: int,
+        n: int,
+        scheme: str | None = None,
+        receiver: str | Receiver | None = None,
+        own_receiver: str | None = None,
     ) -> None:
         super().__init__(k, n)
+        receiver = receiver if own_receiver is None else StoredReceiver(own_receiver)
         self.scheme = scheme
         self.coherent = scheme is None or not SCHEMES[scheme].differential
         named = isinstance(receiver, str)
@@ -79,7 +91,10 @@ class CodebookModem(TableModem):
 
     @classmethod
     def from_modem(cls, modem: Modem, receiver: str | Receiver | None) -> "CodebookModem":
-        """The codewords of `modem` under another receiver."""
+        """The codewords of `modem` under another receiver, with any weights stored for that."""
+        stored = getattr(modem, "receiver", None)
+        if isinstance(stored, StoredReceiver) and isinstance(receiver, Receiver):
+            receiver = stored.restored(receiver, modem.name)
         with torch.no_grad():
             scheme = modem.scheme if isinstance(modem, CodebookModem) else None
             table = cls.from_codewords(modem.codebook, scheme=scheme, receiver=receiver)
@@ -146,14 +161,13 @@ class CodebookModem(TableModem):
         return bound
 
     def settings(self) -> dict[str, Any]:
-        if isinstance(self.receiver, Receiver):
-            raise InputError(f"a model file cannot hold the receiver {self.receiver.name}")
-        return {**super().settings(), "scheme": self.scheme, "receiver": self.receiver}
+        own = isinstance(self.receiver, Receiver)
+        receiver = {"own_receiver": self.receiver_name} if own else {"receiver": self.receiver}
+        return {**super().settings(), "scheme": self.scheme, **receiver}
 
     def declared_identity(self) -> Identity:
         named = self.receiver if isinstance(self.receiver, str) else None
-        relayed = self.link is not None and self.link.channel == "relay"
-        listed = relayed and self.k > MAX_FULL_BITS and self.receiver in (None, "exact")
+        own = isinstance(self.receiver, Receiver)
         return Identity(
             "CodebookModem",
             k=self.k,
@@ -161,5 +175,5 @@ class CodebookModem(TableModem):
             scheme=self.scheme,
             coherent=self.coherent,
             receiver=named,
-            revision=1 if listed else None,
+            revision=None if own else revision_of(named, self.link, self.k),
         )
