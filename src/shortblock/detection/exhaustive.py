@@ -6,8 +6,10 @@ codeword is done on tiles, which on a CPU stay in cache.
 
 import math
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -50,9 +52,19 @@ def tile_elements(like: Tensor) -> int:
 
 def in_runs(work: Callable[[slice], Tensor], y: Tensor, scores: int, terms: int) -> Tensor:
     """`work` on runs of the blocks `y`, each of which has so many `scores` and `terms`."""
+    _free_a_large_array()
     elements = tile_elements(y)
     longest = min(2 * elements // max(terms, 32), max(32 * elements // scores, 512))
     return in_batches(work, y, max(longest, 1)).contiguous()
+
+
+@cache
+def _free_a_large_array() -> None:
+    """glibc hands freed memory back to the system until it has seen an array this large freed.
+
+    Until then every tile is faulted in anew, which costs up to as much as its arithmetic.
+    """
+    np.empty(30 * 2**20, np.uint8)
 
 
 def scan(metric: Metric, code: Codewords, reduce: Reduction, join: Reduction) -> Tensor:
