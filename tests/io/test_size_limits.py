@@ -6,7 +6,7 @@ import pytest
 import safetensors
 
 import shortblock as sb
-from shortblock.io import text_table
+from shortblock.io import sizes
 from shortblock.simulation import store
 
 
@@ -33,7 +33,7 @@ def test_narrow_numbers_count_as_many_as_wide_ones(refused):
 
 
 def test_numbers_in_text_are_counted_before_they_are_parsed(refused, monkeypatch):
-    monkeypatch.setattr(text_table, "TEXT_NUMBERS", 100)
+    monkeypatch.setattr(sizes, "TEXT_NUMBERS", 100)
     Path("wide.csv").write_text("x\n" + "-1.5e-3, " * 101)
     assert "101 numbers" in refused("inspect wide.csv")
 

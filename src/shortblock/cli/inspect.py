@@ -8,6 +8,7 @@ import typer
 import shortblock as sb
 from shortblock.cli import options
 from shortblock.cli.options import option
+from shortblock.io import readings
 
 
 def inspect(
@@ -34,7 +35,11 @@ def inspect(
         from shortblock.report.figures import check_picture_path
 
         check_picture_path(output)
-    found = sb.inspect(modem, esn0=esn0, reach=reach, labels=labels, layout=layout)
+    readings.LOG.disabled = True  # the table itself says how a file was read
+    try:
+        found = sb.inspect(modem, esn0=esn0, reach=reach, labels=labels, layout=layout)
+    finally:
+        readings.LOG.disabled = False
     print(dumps(found.to_dict(), indent=2) if json else found)
     if output is not None:
         found.plot(output)

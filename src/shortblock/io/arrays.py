@@ -13,8 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shortblock.core.errors import InputError, one_of
-from shortblock.io.sizes import ARRAY_BYTES, ARRAY_NUMBERS, check_bytes, check_numbers
-from shortblock.io.text_table import Table, read_text_table
+from shortblock.io.columns import Table
+from shortblock.io.readings import about
+from shortblock.io.sizes import ARRAY_BYTES, ARRAY_NUMBERS, check_bytes, check_numbers, read_text
+from shortblock.io.text_table import parse_table
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".mod")
 ARRAY_SUFFIXES = (".npy", ".npz", ".mat", *TEXT_SUFFIXES)
@@ -36,7 +38,9 @@ def read_arrays(
         raise InputError(f"{path} is not a file" if path.exists() else f"no such file: {path}")
     suffix = one_of(f"format of {path}", path.suffix or "no suffix", ARRAY_SUFFIXES)
     if suffix in TEXT_SUFFIXES:
-        return {"": read_text_table(path, decimal=decimal, max_rows=max_rows)}
+        text = read_text(path, max_rows)
+        with about(path):
+            return {"": parse_table(text, decimal)}
     check_bytes(path, ARRAY_BYTES, _FEWER)
     read, advice = _BINARY[suffix]
     try:

@@ -1,6 +1,5 @@
 """A codebook from a file: which array holds it, which way round it lies, and its labels."""
 
-from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple
@@ -10,76 +9,57 @@ import numpy as np
 from shortblock.core.errors import InputError
 from shortblock.core.labels import MAX_TABLE_BITS, bits_of_table
 from shortblock.io import labelling
-from shortblock.io.arrays import TEXT_SUFFIXES, read_arrays
-from shortblock.io.columns import by_name, symbols_of
+from shortblock.io.arrays import read_arrays
+from shortblock.io.columns import Array, Table, by_name, role_of, symbols_of
 from shortblock.io.labelling import Groups, is_count
 from shortblock.io.layout import Layout
-from shortblock.io.names import role_of
 from shortblock.io.readings import about, announce
-from shortblock.io.text_table import Array, Table
 
 _MAX_ROWS = 2**MAX_TABLE_BITS
-_MAX_COLUMNS = 64  # real numbers in the longest codeword
+_MAX_COLUMNS = 64  # real numbers in a codeword, beyond which a row is taken for one only if stated
 
 
-@dataclass(frozen=True, eq=False)
-class Imported:
+class Imported(NamedTuple):
     codewords: Array
     """Complex `[2**k, n]` in the order of their labels, with a peak of about 1."""
     reading: str
     """How the file was understood, in words."""
 
 
-class _Reading(NamedTuple):
-    symbols: Array
-    form: str
-    labels: Groups
-
-
 def read_codebook(
     path: str | PathLike[str], labels: str | PathLike[str] | None = None, layout: str | None = None
 ) -> Imported:
     """The codebook in `path`. `labels` is a second file, whose labels replace any in the first."""
-    stated = Layout.parse(layout)
-    tables = read_arrays(path, decimal=stated.decimal, max_rows=_MAX_ROWS)
-    given: Groups = {}
+    stated, given = Layout.parse(layout), Groups()
+    trusted = stated.k or stated.n or stated.axis or stated.parts or stated.label_side
+    decimal = {"decimal-point": ".", "decimal-comma": ","}.get(stated.mark or "")
+    tables = read_arrays(path, decimal=decimal, max_rows=_MAX_ROWS)
     if labels is not None:
         others = read_arrays(labels, decimal=".", max_rows=_MAX_ROWS)
         with about(labels):
-            given[Path(labels).name] = labelling.labels_of_file(_only(others, stated.labels))[
-                :, None
-            ]
+            given[Path(labels).name] = labelling.labels_of_file(_only(others, stated.labels))
     with about(path):
-        name, table = _points(tables, stated)
+        name, table = _points(_only(tables, stated.points))
         table = Table(stated.sliced(table.values)) if stated.slice else table
         if labels is None and stated.label_side != "no-labels":
             others = _only({key: tables[key] for key in tables if key != name}, stated.labels)
-            found = labelling.label_variables(others, declared=stated.labels is not None)
-            given = {
-                key: group
-                for key, group in found.items()
-                if len(group) in table.values.shape[:2] or stated.labels or role_of(key) == "label"
-            }
-        is_text = Path(path).suffix.lower() in TEXT_SUFFIXES
-        bare = bool(given) and labels is None
-        symbols, form, groups = _only_reading(table, stated, given, bare=bare, is_text=is_text)
-        fitting = {key: group for key, group in given.items() if len(group) == len(symbols)}
-        for key in given.keys() - fitting.keys():
-            if labels or stated.labels or role_of(key) == "label":
-                raise InputError(
-                    f"it has {len(symbols)} codewords, but {key} {len(given[key])} labels"
-                )
-        fix = "pass --layout labels=NAME" if fitting else "remove one, or pass --labels FILE"
-        agreed = labelling.agreed_labels(fitting if labels else fitting | groups, fix)
-        source, order = agreed or ("their order", np.arange(len(symbols)))
+            given = labelling.label_variables(others, declared=bool(stated.labels))
+        counts = {len(group) for group in given.values()} & {*table.values.shape[:2]}
+        symbols, form, groups = _symbols(table, stated, counts, bare=bool(counts) and not labels)
+        k, n = bits_of_table(len(symbols)), symbols.shape[1]
+        if (stated.k or k, stated.n or n) != (k, n):
+            raise InputError(f"it has k={k}, n={n} when read as {form}: correct --layout")
+        if not trusted and (twins := _twins(symbols)):
+            fix = "correct one, or state the layout, as in --layout rows, columns or n=2"
+            raise InputError(f"codewords {twins} coincide when read as {form}: {fix}")
+        if not (labels or stated.labels):
+            given = {v: g for v, g in given.items() if len(g) == 2**k or role_of(v) == "label"}
+        source, order = labelling.agreed_labels(given if labels else given | groups, 2**k)
     name += stated.slice or ""
     reading = f"{name and name + ': '}{form}, labels from {source}"
-    announce(path, f"k={bits_of_table(len(symbols))}, n={symbols.shape[1]}: {reading}")
-    return Imported(symbols[np.argsort(order)] / _peak(symbols), reading)
-
-
-def _peak(symbols: Array) -> float:
-    return float(max(np.abs(symbols.real).max(), np.abs(symbols.imag).max()))
+    announce(path, f"k={k}, n={n}: {reading}")
+    peak = max(np.abs(symbols.real).max(), np.abs(symbols.imag).max())
+    return Imported(symbols[np.argsort(order)] / peak, reading)
 
 
 def _only(tables: dict[str, Table], name: str | None) -> dict[str, Table]:
@@ -89,202 +69,141 @@ def _only(tables: dict[str, Table], name: str | None) -> dict[str, Table]:
     return tables if name is None else {name: tables[name]}
 
 
-def _points(tables: dict[str, Table], stated: Layout) -> tuple[str, Table]:
+def _points(tables: dict[str, Table]) -> tuple[str, Table]:
     """The one array that can be the codewords, and its name."""
-    able = tables = _only(tables, stated.points)
-    if len(tables) > 1:
-        labels = labelling.label_variables(tables)
-        able = {
-            name: table
-            for name, table in tables.items()
-            if name not in labels and any(map(is_count, table.values.shape[:2]))
-        }
-    parts = {role_of(name): name for name in able}
-    if len(able) == 2 and set(parts) == {"I", "Q"}:
-        real, imaginary = able[parts["I"]].values, able[parts["Q"]].values
-        if real.shape == imaginary.shape:
-            return f"{parts['I']} and {parts['Q']}", Table(real + 1j * imaginary)
+    labels = labelling.label_variables(tables) if len(tables) > 1 else {}
+    shapes = {name: [*tables[name].values.shape] for name in tables if name not in labels}
+    able = [name for name in shapes if len(tables) == 1 or any(map(is_count, shapes[name][:2]))]
+    i, q = (next((name for name in able if role_of(name) == part), None) for part in "IQ")
+    if len(able) == 2 and i and q and shapes[i] == shapes[q]:
+        return f"{i} and {q}", Table(tables[i].values + 1j * tables[q].values)
     if len(able) != 1:
-        listed = ", ".join(f"{name} {list(tables[name].values.shape)}" for name in able or tables)
-        raise InputError(
-            f"it is unclear which holds the codewords, of {listed}: pass --layout points=NAME"
-        )
-    return next(iter(able.items()))
+        listed = ", ".join(f"{name} {[*tables[name].values.shape]}" for name in able or tables)
+        raise InputError(f"the codewords may be any of {listed}: pass --layout points=NAME")
+    return able[0], tables[able[0]]
 
 
-def _only_reading(
-    table: Table, stated: Layout, given: Groups, *, bare: bool, is_text: bool
-) -> _Reading:
-    """The one reading that is a codebook. A `bare` table has its labels elsewhere."""
-    values, sized = table.values, bool(stated.k or stated.n)
-    trusted = sized or stated.axis or stated.parts or stated.label_side
+def _symbols(
+    table: Table, stated: Layout, label_counts: set[int], *, bare: bool
+) -> tuple[Array, str, Groups]:
+    """Complex `[2**k, n]`, how they lay, and any labels among them, of which `bare` has none."""
+    (values, names), side, parts, groups = table, stated.label_side, stated.parts, Groups()
     if values.ndim == 3 and values.shape[2] == 2 and not np.iscomplexobj(values):
         values, bare = values[..., 0] + 1j * values[..., 1], True
     if values.ndim > 2:
-        raise InputError(
-            f"its shape is {list(values.shape)}: pick a matrix with --layout 'slice=[:,:,0]'"
-        )
-    is_list = values.ndim < 2 or (len(values) == 1 and not table.names and stated.axis != "rows")
-    values, stated = (
-        (values.reshape(-1, 1), replace(stated, axis=None)) if is_list else (values, stated)
-    )
+        raise InputError(f"it is {[*values.shape]}: pick a matrix with --layout 'slice=[:,:,0]'")
     if not np.isfinite(values).all():
-        row = np.isfinite(values).all(1).argmin()
-        raise InputError(f"row {row + 1} holds NaN or infinity: correct it")
+        row = np.argwhere(~np.isfinite(np.atleast_1d(values)))[0, 0] + 1
+        raise InputError(f"row {row} holds NaN or infinity: correct it")
     if not values.any():
-        raise InputError("every codeword is zero")
-
-    rows, columns = values.shape
-    pairs = columns == 2 and not np.iscomplexobj(values) and stated.parts in (None, "pairs")
-    if sized and not stated.axis and (columns == 1 or (pairs and (stated.n or 1) > 1)):
-        readings = [_flat_list(Table(values, table.names), stated)]
-    else:
-        axes = _axes(Table(values, table.names), stated, {*map(len, given.values())}, is_text)
-        readings = []
-        for axis in axes:
-            try:
-                turned = Table(values, table.names) if axis == "rows" else Table(values.T)
-                readings.append(_read(turned, stated, axis, bare))
-            except InputError:
-                if not readings and (axis == axes[-1] or (rows == columns and not sized)):
-                    raise
-        if len(readings) < len(axes) and rows < columns and not sized:
-            raise _rows_or_columns(rows, columns)
-    fitting = [
-        reading
-        for reading in readings
-        if 2 ** (stated.k or 0) in (1, len(reading.symbols))
-        and stated.n in (None, reading.symbols.shape[1])
-    ]
-    if not fitting:
-        count, n = readings[0].symbols.shape
-        raise InputError(f"it has k={bits_of_table(count)}, n={n}: correct the size in --layout")
-    valid = [reading for reading in fitting if not _coinciding(reading.symbols)]
-    # One slip in a table of I and Q rows must not leave two long codewords as its only reading.
-    if rows < columns and len(fitting) > 1 and valid and (valid[1:] or len(valid[0].symbols) == 2):
-        raise _rows_or_columns(rows, columns)
-    if not (valid or trusted):
-        first, second = _coinciding(fitting[0].symbols)
-        raise InputError(
-            f"codewords {first} and {second} coincide when read as {fitting[0].form}: correct "
-            "one, or state the layout, such as --layout rows, columns or n=N"
-        )
-    return (valid or fitting)[0]
-
-
-def _rows_or_columns(rows: int, columns: int) -> InputError:
-    return InputError(
-        f"{rows} rows of {columns} may be {rows} codewords or {columns}: pass --layout rows or "
-        "--layout columns"
-    )
-
-
-def _axes(table: Table, stated: Layout, label_counts: set[int], is_text: bool) -> list[str]:
-    """Which of "rows" and "columns" may be the codewords."""
-    rows, columns = table.values.shape
-    if stated.axis or table.names or not is_count(columns):
-        return [stated.axis or "rows"]
-    if rows < columns and (
-        not is_count(rows) or columns > _MAX_COLUMNS or label_counts == {columns}
-    ):
-        return ["columns"]
-    if not is_count(rows):
-        # A tall list that has lost a row must not pass for a few long codewords.
-        whole = np.iscomplexobj(table.values) and (rows < 2 * columns - 1 or not is_text)
-        return ["columns" if stated.k or stated.n or (whole and columns > 2) else "rows"]
-    both = (
-        stated.k or stated.n or (rows < columns and label_counts != {rows}) or rows == columns > 2
-    )
-    return ["rows", "columns"] if both else ["rows"]
-
-
-def _read(table: Table, stated: Layout, axis: str, bare: bool) -> _Reading:
-    """`table` has a row for each codeword."""
-    values, side, groups = table.values, stated.label_side, {}
-    if not is_count(len(values)):
-        if np.isin(values, (0, 1)).all():
-            raise _not_binary_codewords()
-        raise InputError(
-            f"it has {len(values):,} {axis} of numbers, but a codebook has 2^k codewords, from 2 "
-            f"to {_MAX_ROWS:,}: look for one that is missing or extra, or pass --layout columns, "
-            "or n=N for a flat list"
-        )
-    if table.names and side not in ("labels-first", "labels-last"):
-        data, others = by_name(table, by_place=stated.parts is not None)
-        groups = labelling.named_labels(others) if side is None or not data.names else {}
-        if np.iscomplexobj(data.values) and not np.iscomplexobj(values):
-            return _Reading(data.values, "a codeword a row, named I and Q columns", groups)
+        raise InputError("every codeword is zero: save other values")
+    if values.ndim < 2 or (len(values) == 1 and not names):
+        values, stated = values.reshape(-1, 1), stated._replace(axis=None)
+    axis = stated.axis or ("rows" if names else _axis(values, stated, label_counts))
+    values, joined = values if axis == "rows" else values.T, False
+    if names and axis == "rows" and side in (None, "no-labels"):
+        data, others = by_name(table, by_place=parts is not None)
+        groups = {} if side and data.names else labelling.named_labels(others)
+        joined = data.values.dtype != values.dtype
         values, groups = (data.values, groups) if data.names else (values, {})
-    parts = stated.parts
-    if side is None and parts is None and len(values) > 2 and labelling.resembles_labels(values):
+    if axis == "rows" and _is_list(values, stated):
+        return *_flat_list(values, stated), groups
+    symbols, form, edges = _codewords(values, stated, axis, bare=bare or joined)
+    return (
+        symbols,
+        f"a codeword a {axis[:-1]}, {'named I and Q' if joined else form}",
+        groups | edges,
+    )
+
+
+def _codewords(
+    values: Array, stated: Layout, axis: str, *, bare: bool
+) -> tuple[Array, str, Groups]:
+    """As `_symbols`, for a matrix with a row for each codeword."""
+    side, parts, is_real, groups = stated.label_side, stated.parts, np.isrealobj(values), Groups()
+    binary = is_real and np.isin(values, (0, 1)).all()
+    if not (side or parts) and is_count(len(values)) and labelling.resembles_labels(values):
+        fix = "give it as --labels, or pass --layout binary for codewords or no-labels for points"
+        raise InputError(f"it looks like labels alone: {fix}")
+    if binary and not (side or parts or (is_count(len(values)) and _is_linear(values))):
         raise InputError(
-            "it looks like labels alone: give the codewords' file and pass this one as --labels, "
-            "or pass --layout binary if these are codewords, or no-labels if coordinates"
+            "its zeros and ones are not the words of a linear code: give a generator or parity-"
+            "check matrix as bpsk+FILE, or pass --layout binary for codewords or pairs for points"
         )
-    binary = np.isin(values, (0, 1)).all() and not np.iscomplexobj(values)
-    if binary and side is None and parts is None:
-        if not _is_linear(values):
-            raise _not_binary_codewords()
-        parts = "binary"
+    if not is_count(len(values)):
+        raise InputError(
+            f"it has {len(values):,} {axis} of numbers, but a codebook has 2^k, up to {_MAX_ROWS:,}"
+            ": look for one that is missing or extra, or pass --layout columns, or n=N for a list"
+        )
     if side or not (bare or binary):
-        edges, values = labelling.edge_labels(values, side)
-        groups |= edges
-    if parts == "binary":
+        groups, values = labelling.edge_labels(values, side)
+    if parts == "binary" or (binary and not (side or parts)):
         if not np.isin(values, (0, 1)).all():
             raise InputError("it holds more than zeros and ones: drop --layout binary")
-        return _Reading(1 - 2 * values + 0j, f"a codeword a {axis[:-1]}, bits sent as BPSK", groups)
-    if parts is None and stated.n == values.shape[1] and not np.iscomplexobj(values):
-        parts = "real"
-    symbols, form = symbols_of(values, parts)
-    return _Reading(symbols, f"a codeword a {axis[:-1]}, {form}", groups)
+        return 1 - 2 * values + 0j, "bits sent as BPSK", groups
+    one_each = is_real and stated.n == values.shape[1]
+    return *symbols_of(values, parts or ("real" if one_each else None)), groups
 
 
-def _flat_list(table: Table, stated: Layout) -> _Reading:
+def _axis(values: Array, stated: Layout, label_counts: set[int]) -> str:
+    """Whether "rows" or "columns" are the codewords."""
+    rows, columns = values.shape
+    ways = {"rows": values, "columns": values.T}
+    # A long list with a row lost or repeated must not pass for a few long codewords.
+    near_square = 2 < columns <= rows < 2 * columns and (rows == columns or values.imag.any())
+    if _is_list(values, stated) or not (rows < columns or near_square or stated.k or stated.n):
+        return "rows"
+    able = [axis for axis in ways if is_count(len(ways[axis]))] or ["rows"]
+    for fitting in (
+        [axis for axis in ways if len(ways[axis]) == 2**stated.k],
+        [axis for axis in ways if ways[axis].shape[1] in (stated.n, 2 * stated.n)],
+        [axis for axis in ways if len(ways[axis]) in label_counts],
+        [axis for axis in ways if ways[axis].shape[1] <= _MAX_COLUMNS],
+        [axis for axis in ways if len(able) > 1 and rows > 2 and not _twins(ways[axis])],
+    ):
+        able = [axis for axis in able if axis in fitting] or able
+    if len(able) > 1 and rows < columns and (stated.parts or not np.isin(values, (0, 1)).all()):
+        fix = "pass --layout rows or --layout columns"
+        raise InputError(f"{rows} rows of {columns} may be {rows} codewords or {columns}: {fix}")
+    return able[0]
+
+
+def _is_list(values: Array, stated: Layout) -> bool:
+    """Whether the stated size is to cut a column of numbers, or one of I and one of Q."""
+    if values.shape[1] == 2 and np.isrealobj(values) and stated.parts in (None, "pairs"):
+        return stated.n > 1 and not stated.axis and len(values) != 2**stated.k
+    return values.shape[1] == 1 and bool(stated.k or stated.n)
+
+
+def _flat_list(values: Array, stated: Layout) -> tuple[Array, str]:
     """Codewords that follow one another. Packing tables give all real parts first."""
-    values, parts = table.values, stated.parts
-    if table.names and parts is None:
-        data, others = by_name(table)
-        values = data.values if not others.names else _read(table, stated, "rows", True).symbols
-    if values.shape[1] == 1 and not np.iscomplexobj(values):
-        count = 2 ** (stated.k or 0)
-        if parts is None and stated.k and len(values) == count * (stated.n or 1):
-            parts = "real"
-        if parts is None and (stated.n == 1 or (not stated.n and len(values) == 2 * count)):
+    if values.shape[1] == stated.n == 2 and not (stated.parts or stated.k):
+        raise InputError("a row may be one symbol or two: add pairs or real to --layout")
+    parts = "pairs" if values.shape[1] == 2 else stated.parts
+    if parts is None and np.isrealobj(values):
+        parts = "real" if stated.k and len(values) == 2**stated.k * (stated.n or 1) else "halves"
+        if parts == "halves" and (stated.n == 1 or (not stated.n and len(values) == 2 << stated.k)):
             raise InputError("its list may be in any order: add pairs, halves or real to --layout")
-        parts = parts or "halves"
     symbols, form = symbols_of(values.reshape(1, -1), parts)
-    n = stated.n or symbols.size // 2 ** (stated.k or 0)
+    n = stated.n or symbols.size >> stated.k
     if not n or symbols.size % n or not is_count(symbols.size // n):
-        raise InputError(
-            f"its {symbols.size:,} symbols ({form}) are not 2^k codewords of that size: correct "
-            "the size in --layout"
-        )
-    return _Reading(symbols.reshape(-1, n), f"a flat list, {form}", {})
+        raise InputError(f"its {symbols.size:,} symbols ({form}) do not fit the size in --layout")
+    return symbols.reshape(-1, n), f"a flat list, {form}"
 
 
-def _coinciding(symbols: Array) -> list[int]:
-    """The places, from 1, of two equal codewords, if there are any."""
-    rounded = np.round(symbols / (_peak(symbols) or 1), 7) + 0  # adding 0 turns -0 into 0
+def _twins(rows: Array) -> str:
+    """The places of two equal rows, in words, if there are any."""
     seen: dict[bytes, int] = {}
-    for place, row in enumerate(rounded, 1):
+    for place, row in enumerate(np.round(rows / (abs(rows).max() or 1), 12) + 0, 1):  # -0 + 0 is 0
         if (earlier := seen.setdefault(row.tobytes(), place)) != place:
-            return [earlier, place]
-    return []
+            return f"{earlier} and {place}"
+    return ""
 
 
 def _is_linear(bits: Array) -> bool:
-    """Whether the rows are closed under XOR."""
-    words = {int.from_bytes(row) for row in map(bytes, np.packbits(bits.astype(bool), 1))}
-    span = {0}
+    """Whether the rows are distinct, and closed under XOR."""
+    words, span = {int.from_bytes(row.tobytes()) for row in np.packbits(bits > 0, 1)}, {0}
     for word in words:
         if word not in span and len(span) <= len(words):
             span |= {word ^ other for other in span}
     return span == words and len(words) == len(bits)
-
-
-def _not_binary_codewords() -> InputError:
-    return InputError(
-        "its zeros and ones are not the 2^k words of a linear code: name a generator or "
-        "parity-check matrix as bpsk+FILE, or pass --layout binary for codewords, or pairs or real "
-        "for coordinates"
-    )

@@ -1,88 +1,110 @@
 """How the columns of a table make complex numbers: by their names, or else by their places."""
 
-from collections import Counter
+import re
+from statistics import mode
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shortblock.core.errors import InputError
-from shortblock.io.names import numbers_in, role_of, stem_of, words_of
-from shortblock.io.text_table import Array, Table
 
-_I_AND_Q = (
-    ({"re", "real"}, {"im", "imag", "imaginary"}),
-    ({"i", "inphase"}, {"q", "quad", "quadrature"}),
-    ({"r"}, {"i"}),
-    ({"i"}, {"j"}),
-    ({"x"}, {"y"}),
-)
+Array = NDArray[Any]
+
+_ROLES = {
+    "decibels": r"db[a-z]?|rssi",
+    "I": r"i|re|real|inphase",
+    "Q": r"q|im|imag|imaginary|quad|quadrature",
+    "polar": r"magn?|magnitude|ampl?|amplitude|abs|radius|^r$|rho|power|phase|phi|theta|angle|arg",
+    "label": r"labels?|l|lbin|bits?|b|binary",
+    "index": r"index|idx|id|time|timestamp|date|freq|frequency|^(t|n|k|sample|block|t [mun]?s)$",
+    "note": r"notes?|remarks?|comments?",
+    "value": r"[xy]|[hg](sr|rd|rr|sd)?|sr|rd|rr|sd",
+}
+_I_AND_Q = [("re|real", "im|imag|imaginary"), ("i|inphase", _ROLES["Q"]), "ri", "ij", "xy"]
 _FORMS = {"pairs": "I/Q pairs", "halves": "all I then all Q", "real": "real values"}
 
 
+class Table(NamedTuple):
+    values: Array
+    names: tuple[str, ...] = ()
+    """The header's name for each column, if there is a header."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return self.names
+
+    def take(self, places: list[int]) -> "Table":
+        return Table(self.values[:, places], tuple(self.names[j] for j in places))
+
+
+def stem_of(name: str) -> str:
+    """The words of a name, without its numbers: "re h sr" for "Re(hSR_1)"."""
+    name = re.sub(r"(?i)in[\W_]?phase", "inphase", name)
+    name = re.sub(r"(?<=[a-z])(?!B\b|Bm)(?=[A-Z])", " ", name).lower()
+    return re.sub(r"\b([xyh])([iqr]|re|im)\b", r"\1 \2", " ".join(re.findall(r"[^\W\d_]+", name)))
+
+
+def numbers_in(name: str) -> list[int]:
+    return [int(digits) for digits in re.findall(r"\d+", name)]
+
+
+def role_of(name: str) -> str | None:
+    """What a column or a variable holds, going by its name: a key of `_ROLES`, or None."""
+    stem = stem_of(name)
+    return next((role for role, word in _ROLES.items() if re.search(rf"\b({word})\b", stem)), None)
+
+
 def by_name(table: Table, *, by_place: bool = False) -> tuple[Table, Table]:
-    """The columns that hold the data, in order and with I joined to Q, and the other columns.
+    """The columns of data, in order and with each I joined to its Q, and the other columns.
 
     With `by_place`, the data are all columns not named as labels or an index, as they stand.
     """
-    values, names = table.values, table.names
-    roles = [role_of(name) for name in names]
+    values, names = table
+    roles = {j: role_of(name) for j, name in enumerate(names) if name}
+    by_place = by_place or "".join(names).lower().endswith("xyzw")
+    real, imaginary = ([], []) if by_place else _i_and_q(names)
     if by_place:
-        data = [j for j, name in enumerate(names) if name and roles[j] not in ("label", "index")]
-    elif pairs := _named_pairs(names):
-        real, imaginary = map(list, zip(*pairs, strict=True))
-        if values[:, real + imaginary].imag.any():
-            raise InputError("the columns named I and Q hold complex values: remove the header")
-        joined = values.real[:, real] + 1j * values.real[:, imaginary]
-        return Table(joined, tuple(names[j] for j in real)), _rest(table, real + imaginary)
-    else:
-        able = [j for j, name in enumerate(names) if name and roles[j] in (None, "value")]
-        able = able or [j for j, name in enumerate(names) if stem_of(name) == "amplitude"]
+        real = [j for j in roles if roles[j] not in ("label", "index")]
+    elif not real:
         # Complex columns can only be data. Real ones must be of one family, such as x1, x2 …
-        data = np.flatnonzero(values.imag.any(0)).tolist()
-        stems = [stem_of(names[j]) for j in data or reversed(able)]
-        family = stems if data else [stem for stem, _ in Counter(stems).most_common(1)]
-        data += [j for j in able if stem_of(names[j]) in family or (data and roles[j])]
-        data = sorted(set(data), key=lambda j: (numbers_in(names[j]), j))
-    return Table(values[:, data], tuple(names[j] for j in data)), _rest(table, data)
+        able = [j for j in roles if roles[j] in (None, "value") or stem_of(names[j]) == "amplitude"]
+        sure = np.flatnonzero(values.imag.any(0)).tolist()
+        stems = [stem_of(names[j]) for j in sure or reversed(able)]
+        family = stems if sure or not stems else [mode(stems)]
+        real = sure + [j for j in able if stem_of(names[j]) in family or (sure and roles[j])]
+        real = sorted(set(real), key=lambda j: (numbers_in(names[j]), j))
+    elif values[:, real + imaginary].imag.any():
+        raise InputError("the columns named I and Q hold complex values: remove the header")
+    data = table.take(real)
+    data = Table(data.values + 1j * values[:, imaginary], data.names) if imaginary else data
+    return data, table.take([j for j in range(len(names)) if j not in real + imaginary])
 
 
-def _rest(table: Table, taken: list[int]) -> Table:
-    names = tuple(name for j, name in enumerate(table.names) if j not in taken)
-    return Table(np.delete(table.values, taken, 1).real, names)
+def _i_and_q(names: tuple[str, ...]) -> tuple[list[int], list[int]]:
+    """The places of each I, and of its Q, which has the same name but for that word."""
 
+    def having(word: str) -> list[tuple[list[int], list[str], int]]:
+        found = {j: re.subn(rf"\b({word})\b", "", stem_of(name)) for j, name in enumerate(names)}
+        places = [j for j in found if found[j][1] and role_of(names[j]) != "decibels"]
+        return sorted((numbers_in(names[j]), found[j][0].split(), j) for j in places)
 
-def _named_pairs(names: tuple[str, ...]) -> list[tuple[int, int]]:
-    """The places of each I and of its Q, which has the same name but for that word."""
-    words = {j: words_of(name) for j, name in enumerate(names) if role_of(name) != "decibels"}
-    alone, pairs = [j for j in words if role_of(names[j]) in ("I", "Q")], []
-    for parts in _I_AND_Q:
-        real, imaginary = ([j for j in words if part & {*words[j]}] for part in parts)
-        if real and imaginary:
-            key = {
-                j: [word for word in words[j] if word not in {*parts[0], *parts[1]}] for j in words
-            }
-            alone = []
-            for j in sorted(real, key=lambda j: numbers_in(names[j])):
-                if partners := [
-                    other for other in imaginary if other != j and key[other] == key[j]
-                ]:
-                    pairs.append((j, partners[0]))
-                    imaginary.remove(partners[0])
-                else:
-                    alone.append(j)
-            alone += imaginary
-            break
-    if alone:
-        name = names[min(alone)]
-        missing = "I" if role_of(name) == "Q" or "y" in words_of(name) else "Q"
-        number = "".join(map(str, numbers_in(name)))
-        raise InputError(f"the column {name!r} has no {missing}{number} to go with it: add that")
-    return pairs
+    sides = ([having(word) for word in words] for words in _I_AND_Q)
+    real, imaginary = next(filter(all, sides), [having(_ROLES["I"]), having(_ROLES["Q"])])
+    for missing, these, those in (("I", imaginary, real), ("Q", real, imaginary)):
+        for numbers, stem, j in these:
+            ours, theirs = ([key[:2] for key in s].count((numbers, stem)) for s in (these, those))
+            if ours > theirs:
+                missing += "".join(map(str, numbers))
+                raise InputError(f"the column {names[j]!r} has no {missing} to go with it: add one")
+    pairs = sorted(zip(real, imaginary, strict=True), key=lambda pair: pair[0][::2])
+    return [i[2] for i, _ in pairs], [q[2] for _, q in pairs]
 
 
 def not_understood(name: str, fix: str) -> InputError:
     if role_of(name) in ("polar", "decibels"):
         return InputError(f"the column {name!r} is polar or in decibels: convert it to I and Q")
-    return InputError(f"the column {name!r} is not understood: {fix}")
+    return InputError(f"the column {name!r} is not understood: {fix}; or start a title with #")
 
 
 def symbols_of(values: Array, parts: str | None) -> tuple[Array, str]:
@@ -91,16 +113,13 @@ def symbols_of(values: Array, parts: str | None) -> tuple[Array, str]:
         if parts is not None:
             raise InputError(f"its values are complex already: drop --layout {parts}")
         return values, "complex values"
-    width = values.shape[1]
-    parts = parts or ("real" if width == 1 else "pairs")
+    parts = parts or ("real" if values.shape[1] == 1 else "pairs")
     if parts == "real":
-        return values.astype(np.complex128), _FORMS[parts]
-    if width % 2:
-        raise InputError(
-            f"{width} real numbers a codeword do not make I/Q pairs: remove the extra column, or "
-            "pass --layout real if each is a symbol, or n=N if they are one flat list"
-        )
+        return values + 0j, _FORMS[parts]
+    if values.shape[1] % 2:
+        fix = "remove one, or pass --layout real if each is a symbol, or n=N for a flat list"
+        raise InputError(f"{values.shape[1]} real numbers a codeword do not make I/Q pairs: {fix}")
     real, imaginary = (
-        (values[:, ::2], values[:, 1::2]) if parts == "pairs" else np.hsplit(values, 2)
+        np.hsplit(values, 2) if parts == "halves" else (values[:, ::2], values[:, 1::2])
     )
     return real + 1j * imaginary, _FORMS[parts]

@@ -1,16 +1,15 @@
 """Measured fading gains from a file: a row a block, and a column a hop."""
 
 import re
+from collections.abc import Sequence
 from os import PathLike
 
 import numpy as np
 
 from shortblock.core.errors import InputError
 from shortblock.io.arrays import read_arrays
-from shortblock.io.columns import by_name, not_understood, symbols_of
-from shortblock.io.names import role_of, stem_of
+from shortblock.io.columns import Array, Table, by_name, not_understood, role_of, stem_of
 from shortblock.io.readings import about, announce
-from shortblock.io.text_table import Array, Table
 
 _HOPS = ("h_sr", "h_rd", "h_rr")
 _FIX = "give complex gains or I, Q pairs, named h, or h_sr, h_rd and perhaps h_rr"
@@ -29,13 +28,11 @@ def read_gains(path: str | PathLike[str]) -> Array:
 
 
 def _from_variables(tables: dict[str, Table]) -> tuple[Array, str]:
-    def named(pattern: str) -> list[str]:
-        return [name for name in tables if re.fullmatch(rf"(.*\.)?{pattern}", name, re.IGNORECASE)]
-
-    hops = named("h_?(sr|rd|rr|sd)")
-    names = [hops[j] for j in _hop_order(hops)] if len(hops) > 1 else named("h")
-    if not names or (len(hops) < 2 and len(names) > 1):
+    hops = [name for name in tables if re.search(r"(?i)(^|\.)h_?(sr|rd|rr|sd)$", name)]
+    plain = [name for name in tables if re.search(r"(?i)(^|\.)h$", name)]
+    if len(hops) < 2 and len(plain) != 1:
         raise InputError(f"it holds {', '.join(tables)}: name the gains h, or h_sr and h_rd")
+    names = [hops[j] for j in _hop_order(hops)] if len(hops) > 1 else plain
     columns = [_gains(tables[name])[0] for name in names]
     if len(names) > 1 and {column.shape for column in columns} != {(len(columns[0]), 1)}:
         raise InputError(f"{', '.join(names)} must be vectors of one length")
@@ -43,57 +40,44 @@ def _from_variables(tables: dict[str, Table]) -> tuple[Array, str]:
 
 
 def _gains(table: Table) -> tuple[Array, str]:
-    values, skipped = table.values, ""
+    values, left_out = table.values, ""
     if table.names:
-        data, others = by_name(table)
+        (values, names), others = by_name(table)
         for name, column in zip(others.names, others.values.T, strict=True):
-            if role_of(name) != "index" and not _counts(column) and (name or not _rises(column)):
+            if role_of(name) != "index" and not _is_index(column, or_time=not name):
                 raise not_understood(name, _FIX)
-            skipped += f", leaving out {name or 'an index'}"
-        if np.iscomplexobj(data.values) and data.names:
-            order = _hop_order(data.names)
-            return data.values[:, order], f"named columns{skipped}"
-        values = data.values
-    else:
-        values = values if values.ndim == 2 else np.atleast_1d(values.squeeze())
-        values = values[:, None] if values.ndim == 1 else values
-        values = values.T if len(values) <= 6 < values.shape[1] else values
-        # Gains do not count, and a column that rises is a time if the others are whole without it.
-        while values.ndim == 2 and values.shape[1] > 1 and not values[:, 0].imag.any():
-            spare = np.iscomplexobj(values) or values.shape[1] % 2
-            if not (_counts(values[:, 0].real) or (spare and _rises(values[:, 0].real))):
-                break
-            values, skipped = values[:, 1:], ", leaving out an index or time"
-    if values.ndim != 2 or not 0 < values.shape[1] <= (3 if np.iscomplexobj(values) else 6):
+            left_out += f", without {name or 'the index'}"
+        if np.iscomplexobj(values) and names:
+            return values[:, _hop_order(names)], f"named columns{left_out}"
+    values = values if values.ndim == 2 else np.atleast_2d(values.squeeze().T).T
+    values = values.T if len(values) <= 6 < values.shape[1] else values
+    is_complex = np.iscomplexobj(values)
+    # A first column that only rises is a time if the others are whole without it.
+    while values.shape[1] > 1 and _is_index(values[:, 0], is_complex or values.shape[1] % 2 == 1):
+        values, left_out = values[:, 1:], ", without the index or time"
+    if values.ndim != 2 or not 0 < values.shape[1] <= (3 if is_complex else 6):
         raise InputError(f"its gains have the shape {list(values.shape)}: {_FIX}")
-    if np.iscomplexobj(values):
-        unclear = values.imag.any() and not values.imag.any(0).all()
-    else:
-        one_sign = (values[:, ::2] >= 0).all(0) | (values[:, ::2] <= 0).all(0)
-        unclear = values.shape[1] % 2 or one_sign.any()
-    if unclear:
+    if is_complex and values.imag.any() == values.imag.any(0).all():
+        return values, f"complex values{left_out}"
+    real, imaginary = values.real[:, ::2], values.real[:, 1::2]
+    if is_complex or values.shape[1] % 2 or (real.min(0) * real.max(0) >= 0).any():
         raise InputError(f"it may hold magnitudes, decibels or an index: {_FIX}")
-    gains, form = symbols_of(values, None)
-    return gains, form + skipped
+    return real + 1j * imaginary, f"I/Q pairs{left_out}"
 
 
-def _hop_order(names: list[str] | tuple[str, ...]) -> list[int]:
+def _hop_order(names: Sequence[str]) -> list[int]:
     """The places of h_sr, h_rd and h_rr. Names that are only numbered stay in their order."""
-    stems = [stem_of(name) for name in names]
-    hops = [f"h_{at[1]}" if (at := re.search(r"\bh?(sr|rd|rr|sd)\b", s)) else s for s in stems]
-    plain = r"(\b(h|g|gain|hop|i|r|re|real|inphase)\b ?)*"
-    if len(names) == 1 or (len(names) <= 3 and all(re.fullmatch(plain, stem) for stem in stems)):
+    hops = [re.sub(r".*\bh?(sr|rd|rr|sd)\b.*", r"h_\1", stem_of(name)) for name in names]
+    plain = all(re.fullmatch(r"(\b(h|g|gain|hop|i|r|re|real|inphase)\b ?)*", hop) for hop in hops)
+    if len(names) == 1 or (plain and len(names) <= len(_HOPS)):
         return list(range(len(names)))
-    if "h_sd" in hops:
-        raise InputError("h_sd, the direct path, cannot be taken from a file: remove it")
     if sorted(hops) != sorted(_HOPS[: len(hops)]):
-        raise InputError(f"the names {', '.join(names)} are not those of a link: {_FIX}")
+        extra = "; h_sd, the direct path, is not read from a file" if "h_sd" in hops else ""
+        raise InputError(f"{', '.join(names)} are not the hops of a link: {_FIX}{extra}")
     return [hops.index(hop) for hop in _HOPS[: len(hops)]]
 
 
-def _counts(column: Array) -> bool:
-    return len(column) > 2 and column[0] % 1 == 0 and bool((np.diff(column) == 1).all())
-
-
-def _rises(column: Array) -> bool:
-    return len(column) > 2 and bool((np.diff(column) >= 0).all()) and column[-1] > column[0]
+def _is_index(column: Array, or_time: bool) -> bool:
+    steps = np.diff(column.real, axis=0)
+    rises = or_time and steps.any() and (steps >= 0).all()
+    return len(column) > 2 and not column.imag.any() and bool(rises or (steps == 1).all())

@@ -1,11 +1,10 @@
 """`--layout`: what a user says about a codebook file, where the file does not say it."""
 
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from shortblock.core.errors import InputError, one_of, whole_number
-from shortblock.core.labels import MAX_TABLE_BITS
-from shortblock.io.text_table import Array
+from shortblock.core.errors import InputError, one_of
+from shortblock.io.columns import Array
 
 _CHOICES = {
     "parts": ("pairs", "halves", "real", "binary"),
@@ -17,9 +16,8 @@ _FIELD_OF = {word: field for field, words in _CHOICES.items() for word in words}
 _KEYS = {"points": "NAME", "labels": "NAME", "slice": "[:,:,0]", "k": "K", "n": "N"}
 
 
-@dataclass(frozen=True)
-class Layout:
-    """The words of docs/codebooks.md. None leaves a question to the file."""
+class Layout(NamedTuple):
+    """The words of docs/codebooks.md. None or 0 leaves a question to the file."""
 
     parts: str | None = None
     axis: str | None = None
@@ -28,8 +26,8 @@ class Layout:
     points: str | None = None
     labels: str | None = None
     slice: str | None = None
-    k: int | None = None
-    n: int | None = None
+    k: int = 0
+    n: int = 0
 
     @classmethod
     def parse(cls, text: str | None) -> "Layout":
@@ -44,30 +42,20 @@ class Layout:
                 field = _FIELD_OF[value]
             if chosen.setdefault(field, value) != value:
                 raise InputError(f"--layout cannot be both {chosen[field]} and {value}: keep one")
-        k, n = (
-            whole_number(key, int(size) if size.isdecimal() else size, 1, most)
-            if (size := chosen.pop(key, None)) is not None
-            else None
-            for key, most in (("k", MAX_TABLE_BITS), ("n", 2**16))
-        )
-        return cls(**chosen, k=k, n=n)
-
-    @property
-    def decimal(self) -> str | None:
-        return {"decimal-point": ".", "decimal-comma": ",", None: None}[self.mark]
+        sizes = [chosen.pop(key, None) for key in "kn"]
+        if not all(size is None or re.fullmatch(r"[1-9]\d{0,2}", size) for size in sizes):
+            raise InputError(f"k and n in --layout {text} must be whole numbers from 1 to 999")
+        return cls(**chosen, k=int(sizes[0] or 0), n=int(sizes[1] or 0))
 
     def sliced(self, values: Array) -> Array:
         """Indices count from 0 in NumPy's square brackets, and from 1 in MATLAB's round ones."""
         if self.slice is None:
             return values
-        found = re.fullmatch(r"([\[(])((?::|\d+)(?:,(?::|\d+))*)[\])]", self.slice.replace(" ", ""))
-        places, first = (found[2].split(","), found[1] == "(") if found else ([], False)
-        if len(places) != values.ndim or any(
-            at != ":" and not 0 <= int(at) - first < size
+        first, places = int(self.slice.startswith("(")), re.findall(r"[^\s,\[\]()]+", self.slice)
+        if len(places) != values.ndim or not all(
+            at == ":" or (at.isdecimal() and 0 <= int(at) - first < size)
             for at, size in zip(places, values.shape, strict=True)
         ):
-            raise InputError(
-                f"slice={self.slice} is not part of an array of {list(values.shape)}: give : or an "
-                "index for each axis, as in [:,:,0] from 0 or (:,:,1) from 1"
-            )
+            fix = "give : or an index for each axis, as in [:,:,0] from 0 or (:,:,1) from 1"
+            raise InputError(f"slice={self.slice} does not fit its shape {[*values.shape]}: {fix}")
         return values[tuple(slice(None) if at == ":" else int(at) - first for at in places)]

@@ -27,12 +27,12 @@ def read_binary_matrix(
     names = names or [name for name in tables if len(tables) == 1 or tables[name].values.ndim == 2]
     if len(names) != 1:
         raise InputError(f"{path} holds {', '.join(tables)}: name one matrix H or G")
-    table = tables[names[0]]
-    values = np.atleast_2d(table.values)
-    if values.ndim == 2 and len(values) > 2 and (values[:, 0] == np.arange(len(values))).all():
-        values = values[:, 1:]  # pandas' index
+    values = np.atleast_2d(tables[names[0]].values)
     if values.ndim != 2:
         raise InputError(f"{path} has the shape {list(values.shape)}: save a matrix")
+    for _ in ("header", "index"):  # as pandas numbers them
+        counts = len(values[0]) > 2 and (values[0] == np.arange(len(values[0]))).all()
+        values = (values[1:] if counts and len(values) > 1 else values).T
     if len(wrong := np.argwhere((values != 0) & (values != 1))):
         row, column = wrong[0]
         raise InputError(

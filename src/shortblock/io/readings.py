@@ -1,5 +1,6 @@
 """Saying how a user's file was understood, or why it was not."""
 
+import csv
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +19,8 @@ def announce(path: str | PathLike[str], reading: str) -> None:
 
 @contextmanager
 def about(path: str | PathLike[str]) -> Iterator[None]:
-    """Name `path` in any `InputError`."""
+    """Name `path` in any error of reading it."""
     try:
         yield
-    except InputError as error:
+    except (InputError, csv.Error) as error:
         raise InputError(f"{path}: {error}") from None

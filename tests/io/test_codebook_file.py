@@ -1,8 +1,12 @@
+import io
+import struct
+
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
+import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -125,7 +129,7 @@ def test_a_damaged_cell_is_never_passed_over(tmp_path_factory, row, column, slip
     cells[row, column] = slip
     path = tmp_path_factory.getbasetemp() / "damaged.csv"
     path.write_text("\n".join(map(",".join, cells)))
-    with pytest.raises(InputError, match=rf"(line|codeword) {row + 1}\b"):
+    with pytest.raises(InputError, match=rf"line {row + 1}\b"):
         read_codebook(path)
 
 
@@ -313,3 +317,140 @@ def test_numbered_bit_columns_are_read_by_their_names(tmp_path, header, order):
     table = np.loadtxt(path, delimiter=",", skiprows=1)
     np.savetxt(path, table[:, order], "%.9g", ",", header=header, comments="")
     assert np.allclose(sb.load(path).codebook, sb.load("16qam").codebook, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "show", [str, repr, lambda a: str(a.tolist()), lambda a: str(torch.tensor(a))]
+)
+@pytest.mark.parametrize(("k", "n"), [(4, 1), (4, 8), (3, 7)])
+def test_an_array_as_python_prints_it(text, show, k, n):
+    codebook = sample(k, n)[0].round(4)
+    assert_reads(text(show(codebook.squeeze())), codebook)
+    if n == 1:
+        assert_reads(text(show(pairs(codebook))), codebook)
+
+
+QPSK = [1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "X = [1 1; 1 -1; -1 1; -1 -1];",
+        "[1 1\n1 -1\n-1 1\n-1 -1]",
+        "float x[4][2] = {\n {1, 1},\n {1, -1},\n {-1, 1},\n {-1, -1}\n};",
+        "| Q | I |\n|---|---|\n| 1 | 1 |\n| -1 | 1 |\n| 1 | -1 |\n| -1 | -1 |",
+        "QPSK constellation\n1 1\n1 -1\n-1 1\n-1 -1\nmade by hand",
+        "y,x\n1,1\n-1,1\n1,-1\n-1,-1",
+        "I,Q,label\n-1,-1,b11\n1,1,b00\n-1,1,b10\n1,-1,b01",
+        "time,name,re,im\n0.5,P1,1,1\n0.7,P2,1,-1\n0.8,P3,-1,1\n0.9,P4,-1,-1",
+    ],
+)
+def test_qpsk_as_people_write_it(text, content):
+    assert_reads(text(content), QPSK)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("label,I,Q\n0,0.5\n1,-0.5\n", "'Q' has no values"),
+        ("I1,Q1,Q2,I3\n1,2,3,4\n5,6,7,8\n", "'Q2' has no I2"),
+        ("I\n1\n-1\n", "'I' has no Q"),
+        ("r,theta\n1,0.5\n1,-2\n", "polar"),
+        ("snr ber\n5 0.5\n7 0.25\n", "not understood"),
+        ("1,2,s1\n3,4,s0\n", "line 1 has 's1'"),
+        ("1.5,2\n3,4\nTotal,6\n", "line 3 has 'Total'"),
+        ("a,1.5,2\nb,3,4\nc,5,6\nTotal,9.5,12\n", "line 4 has 'Total'"),
+        ("1.5 2\n3,4\n5,6\n", "line 1"),
+        ("1,0,5\n2,1\n3,2\n4,3\n", "line 1 has one number too many"),
+        ("1.5 2\n3 4\n1.5 2\n5 6\n", "codewords 1 and 3 coincide"),
+        ("1+1j 2 3 4\n" * 15, "15 rows"),
+        (str(np.linspace(-3, 3, 16)), "rows or one list"),
+        (str(np.arange(2000) * 1j), r"'\.\.\.'"),
+        ("1 1 0 1 0 0\n0 1 1 0 1 0\n1 0 1 0 0 1\n", r"bpsk\+FILE"),
+        ("1 1 0 1\n0 1 1 0\n", r"bpsk\+FILE"),
+    ],
+)
+def test_no_numbers_are_dropped_and_no_name_is_guessed(text, content, message):
+    with pytest.raises(InputError, match=message):
+        read_codebook(text(content))
+
+
+def test_codewords_may_coincide_once_the_layout_is_stated(text):
+    assert_reads(text("2 3\n2 3\n"), [2 + 3j, 2 + 3j], layout="rows")
+
+
+SPARSE = np.array([[0, 2, 0, 1j], [0, -2, 0, -1j], [0, 1j, 0, -2], [0, -1j, 0, 2]])
+
+
+@pytest.mark.parametrize(
+    ("array", "layout", "expected"),
+    [
+        (SPARSE.T, None, SPARSE),
+        (sample(2, 5)[0].T, None, sample(2, 5)[0]),
+        (sample(2, 16)[0].T, "k=2", sample(2, 16)[0]),
+        (pairs(sample(2, 3)[0]).T, "n=3", sample(2, 3)[0]),
+        (np.dstack([SPARSE, SPARSE.T, -SPARSE]), "slice=[:, :, 1]", SPARSE),
+        (np.dstack([SPARSE, SPARSE.T, -SPARSE]), "slice=(:,:,3),n=4", -SPARSE),
+        (np.r_[CODEBOOK.real.ravel(), CODEBOOK.imag.ravel()], "n=2", CODEBOOK),
+        (np.r_[CODEBOOK.real.ravel(), CODEBOOK.imag.ravel()], "k=3", CODEBOOK),
+        (pairs(CODEBOOK).ravel(), "n=2,pairs", CODEBOOK),
+        (pairs(CODEBOOK).reshape(-1, 2), "n=2,pairs", CODEBOOK),
+        (sample(2, 3)[0].ravel(), "n=3", sample(2, 3)[0]),
+        (CODEBOOK.real.ravel(), "k=3,n=2", CODEBOOK.real),
+        (CODEBOOK.real, "n=2,rows", CODEBOOK.real),
+    ],
+)
+def test_the_one_valid_reading_or_the_one_that_is_stated(tmp_path, array, layout, expected):
+    scipy.io.savemat(tmp_path / "a.mat", {"CB": array})
+    assert_reads(tmp_path / "a.mat", expected, layout=layout)
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout", "message"),
+    [
+        ((4, 4, 3), None, "slice="),
+        ((4, 4, 3), "slice=[:,:,3]", "does not fit"),
+        ((4, 4, 3), "slice=(:,:,0)", "does not fit"),
+        ((4, 4, 3), "slice=[:,0]", "does not fit"),
+        ((8, 6), "k=2", "it has k=3, n=3"),
+        ((16,), "n=3", "do not fit"),
+        ((16,), "n=1", "pairs, halves or real"),
+        ((16, 2), "n=2", "pairs or real"),
+        ((16,), "k=two", "whole numbers"),
+    ],
+)
+def test_a_statement_that_does_not_fit_is_refused(tmp_path, shape, layout, message):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).normal(size=shape))
+    with pytest.raises(InputError, match=message):
+        read_codebook(tmp_path / "a.npy", layout=layout)
+
+
+def test_zeros_and_ones_are_bits_if_they_are_a_linear_code(text):
+    words = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
+    assert_reads(text("000\n011\n101\n110\n"), 1 - 2 * words)
+    assert_reads(text("0 0 1 1\n0 1 0 1\n0 1 1 0\n"), 1 - 2 * words)
+    words[0] = 1
+    with pytest.raises(InputError, match="--layout binary"):
+        read_codebook(path := text("111\n011\n101\n110\n"))
+    assert_reads(path, 1 - 2 * words, layout="binary")
+
+
+def test_a_matlab_object_beside_the_codewords_is_passed_over(tmp_path):
+    def element(kind, data):
+        return struct.pack("<II", kind, len(data)) + data + bytes(-len(data) % 8)
+
+    scipy.io.savemat(path := tmp_path / "workspace.mat", {"x": CODEBOOK})
+    scipy.io.savemat(inner := io.BytesIO(), {"a": np.uint32([[1]])})
+    opaque = element(6, struct.pack("<II", 17, 0))
+    opaque += b"".join(element(1, word) for word in (b"title", b"MCOS", b"string"))
+    path.write_bytes(path.read_bytes() + element(14, opaque + inner.getvalue()[128:]) * 2)
+    assert_reads(path)
+
+
+def test_the_reading_is_logged_in_one_line(text, caplog):
+    with caplog.at_level("INFO", "shortblock"):
+        sb.load(text("1 2\n3 4\n"))
+    assert caplog.messages == [
+        "read points.csv as k=1, n=1: a codeword a row, I/Q pairs, labels from their order"
+    ]
