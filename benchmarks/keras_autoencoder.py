@@ -3,7 +3,8 @@
     python benchmarks/keras_autoencoder.py [--k 8] [--csi fading|none] [--fraction 0.2]
 
 It needs TensorFlow, and not shortblock, so run it in an environment of its own. It prints JSON.
-With a fraction below 1, that share of the epochs is timed and the time is scaled up.
+With a fraction below 1, that share of the epochs is timed and the time is scaled up. At 0, only
+decoding is timed.
 """
 
 import argparse
@@ -113,12 +114,15 @@ def main():
     parser.add_argument("--csi", choices=SCHEDULES, default="fading")
     parser.add_argument("--fraction", type=float, default=1.0, help="of the epochs to time")
     given = parser.parse_args()
-    if not 0 < given.fraction <= 1:
-        parser.error("--fraction must be above 0 and at most 1")
+    if not 0 <= given.fraction <= 1:
+        parser.error("--fraction must be from 0 to 1")
     keras.utils.set_random_seed(0)
     model = Autoencoder(given.k, given.csi == "fading")
-    training, tracing, share = time_training(model, given.k, given.csi, given.fraction)
-    times = time_decoding(model, min(0.5, 10 * given.fraction))
+    model((tf.zeros([1, given.k]), tf.ones([1, 1])))
+    training = tracing = share = None
+    if given.fraction:
+        training, tracing, share = time_training(model, given.k, given.csi, given.fraction)
+    times = time_decoding(model, 0.5)
     best = max(times, key=lambda blocks: blocks / times[blocks])
     report = {
         "k": given.k,

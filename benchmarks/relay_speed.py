@@ -1,6 +1,6 @@
 """Speed on the relay, beside the published network in the same run: `make bench`.
 
-    python benchmarks/relay_speed.py [--keras PYTHON] [--fraction 0.2] [--device auto]
+    python benchmarks/relay_speed.py [decoding] [simulating] [training] [--keras PYTHON]
 
 `--keras` is an interpreter that has TensorFlow. The published network's training is timed for
 `--fraction` of its epochs and scaled up. Blocks are an even mix of the six RSI levels at 30 dB.
@@ -8,12 +8,11 @@
 
 import argparse
 import json
-import resource
 import subprocess
-import sys
 import time
+from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 import torch
 
@@ -26,11 +25,24 @@ from shortblock.links.transmission import Level, channel_for, conditions_at, sen
 
 RSI = [-60, -20, -10, 0, 10, 20]
 EPOCHS = {"fading": 15, "none": 60}
-CASES = [(8, 7, "fading"), (8, 7, "none"), (4, 7, "fading"), (16, 7, "fading"), (12, 7, "none")]
-CASES += [(32, 16, "fading")]
+# Each modem, and the blocks that it decodes at once on a CPU. A GPU gets 16 times as many.
+MODEMS = {
+    "published-8": 65_536,
+    "matched-8": 262_144,
+    "matched-8-nocsi": 262_144,
+    "matched-4": 262_144,
+    "matched-16": 65_536,
+    "matched-12-nocsi": 65_536,
+    "matched-32": 32_768,
+    "qpsk+hamming:loop": 262_144,
+    "qpsk+hamming:exact": 131_072,
+    "16qam+hamming:exact": 4096,
+}
+TRAINED = [(8, 7, "fading"), (8, 7, "none"), (4, 7, "fading"), (16, 7, "fading"), (12, 7, "none")]
+TRAINED += [(32, 16, "fading")]
 
 
-def seconds(call, budget=1.0):
+def seconds(call, budget=0.0):
     """The median time of `call`, after one to warm up."""
     times = []
     while len(times) < 4 or sum(times) < budget:
@@ -40,78 +52,78 @@ def seconds(call, budget=1.0):
     return median(times[1:])
 
 
-def measure(modem, device, blocks=262_144):
-    """Decoded blocks a second, seconds for one block, and simulated blocks a second."""
-    modem, generator = modem.to(device), keyed_generator("bench", device=device)
-    rows = torch.arange(blocks, device=device) % len(RSI)
-    conditions = conditions_at([Level(30, rsi) for rsi in RSI], modem.k / modem.n, rows)
-    x = modem.encode(random_bits((blocks, modem.k), generator))
-    y, csi, _ = send(x, channel_for(modem.link), conditions, PlainFades(), generator)
-    rate = blocks / seconds(lambda: modem.decode(y, csi).cpu())
-    first = y[:1], csi[:1]
-    latency = seconds(lambda: modem.decode(*first).cpu(), 0.2)
-    started = time.perf_counter()
-    limits = {"precision": 1e-6, "max_seconds": 0.4, "device": device}
-    simulated = sum(point.blocks for point in sb.simulate(modem, rsi=RSI, **limits))
-    return rate, latency, simulated / (time.perf_counter() - started)
-
-
-def keras_figures(options, k, csi):
+def keras_report(options, csi, fraction):
     script = Path(__file__).with_name("keras_autoencoder.py")
-    command = [options.keras, script, f"--k={k}", f"--csi={csi}", f"--fraction={options.fraction}"]
+    command = [options.keras, script, f"--csi={csi}", f"--fraction={fraction}"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
-    report = json.loads(done.stdout.splitlines()[-1])
-    names = ("training_seconds", "decoding_blocks_per_second", "latency_seconds")
-    return *(report[name] for name in names), None
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def row(name, training, rate, latency, simulated):
-    cells = [(training, "{:.1f}"), (rate, "{:,.0f}"), (1e3 * latency, "{:.2f}")]
-    cells += [(simulated, "{:,.0f}")]
-    line = [name, *("-" if value is None else style.format(value) for value, style in cells)]
-    print(*line, file=sys.stderr)
-    return line
+def decoding(options):
+    yield "", "decoded blocks/s", "one block, ms: mean", "slowest"
+    if options.keras:
+        report = keras_report(options, "fading", 0)
+        latency = f"{1e3 * report['latency_seconds']:.2f}"
+        yield "published, in Keras", f"{report['decoding_blocks_per_second']:,.0f}", *2 * [latency]
+    for name, blocks in MODEMS.items():
+        modem = sb.load(name, channel="relay").to(options.device)
+        blocks *= 1 if options.device.type == "cpu" else 16
+        generator = keyed_generator("bench", device=options.device)
+        rows = torch.arange(blocks, device=options.device) % len(RSI)
+        conditions = conditions_at([Level(30, rsi) for rsi in RSI], modem.k / modem.n, rows)
+        x = modem.encode(random_bits((blocks, modem.k), generator))
+        y, csi, _ = send(x, channel_for(modem.link), conditions, PlainFades(), generator)
+
+        def decode(y, csi, modem=modem):
+            return modem.decode(y, csi)[-1].cpu()
+
+        rate = blocks / seconds(partial(decode, y, csi), 0.8)
+        ms = [1e3 * seconds(partial(decode, y[i : i + 1], csi[i : i + 1])) for i in range(36)]
+        yield name, f"{rate:,.0f}", f"{mean(ms):.2f}", f"{max(ms):.2f}"
 
 
-def weighted_fades_gain():
-    """How many times fewer blocks the weighted fades need for the same interval."""
-    options = {"ebn0": 50, "rsi": -60, "max_seconds": 600}
-    [weighted] = sb.simulate("matched-8", precision=0.02, **options)
-    [plain] = sb.simulate("matched-8", weighted=False, max_blocks=10**7, **options)
-    gain = plain.blocks / plain.effective_errors / (weighted.blocks / weighted.effective_errors)
-    return f"at BER {weighted.ber:.1e}, weighted fades need {gain:,.0f} times fewer blocks"
+def simulating(options):
+    yield "", "simulated blocks/s"
+    for name in MODEMS:
+        limits = {"precision": 1e-6, "max_seconds": 0.5, "device": options.device}
+        started = time.perf_counter()
+        points = sb.simulate(name, channel="relay", ebn0=30, rsi=RSI, **limits)
+        yield name, f"{sum(at.blocks for at in points) / (time.perf_counter() - started):,.0f}"
+    link = {"ebn0": 50, "rsi": -60, "max_seconds": 600, "device": options.device}
+    [sampled] = sb.simulate("matched-8", precision=0.02, **link)
+    [plain] = sb.simulate("matched-8", weighted=False, max_blocks=10**7, **link)
+    gain = plain.blocks / plain.effective_errors / (sampled.blocks / sampled.effective_errors)
+    yield f"importance sampling at BER {sampled.ber:.1e}", f"{gain:,.0f} times fewer blocks"
+
+
+def training(options):
+    yield "", "training, s"
+    sb.train(k=2, n=2, steps=1)  # torch loads its optimisers on first use
+    for k, n, csi in TRAINED:
+        case, link = f"k={k} {csi}", {"k": k, "n": n, "csi": csi, "device": options.device}
+        if k == 8:  # the published decoder is the same size at every k
+            if options.keras:
+                report = keras_report(options, csi, options.fraction)
+                yield f"{case} published, in Keras", f"{report['training_seconds']:.1f}"
+            epochs = max(round(options.fraction * EPOCHS[csi]), 1)
+            timed = sb.train("autoencoder", epochs=epochs, **link).history[-1]["seconds"]
+            yield f"{case} published", f"{timed * EPOCHS[csi] / epochs:.1f}"
+        started = time.perf_counter()
+        sb.train(**link)
+        yield f"{case} matched", f"{time.perf_counter() - started:.1f}"
 
 
 def main():
+    parts = {part.__name__: part for part in (decoding, simulating, training)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default, all")
     parser.add_argument("--keras", metavar="PYTHON")
     parser.add_argument("--fraction", type=float, default=0.2)
-    parser.add_argument("--device", default="auto")
+    parser.add_argument("--device", default="auto", type=pick_device)
     options = parser.parse_args()
-    device = pick_device(options.device)
-
-    sb.train(k=2, n=2, steps=1)  # torch loads its optimisers on first use
-    notes = [weighted_fades_gain()]
-    notes += [
-        f"peak memory by then: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MiB"
-    ]
-    rows = [["", "training, s", "decoded blocks/s", "one block, ms", "simulated blocks/s"]]
-    for k, n, csi in CASES:
-        case, link = f"k={k} {csi}", {"k": k, "n": n, "csi": csi, "device": device}
-        if k == 8:  # the published decoder is the same size at every k
-            if options.keras:
-                rows.append(row(f"{case} published, Keras", *keras_figures(options, k, csi)))
-            epochs = max(round(options.fraction * EPOCHS[csi]), 1)
-            published = sb.train("autoencoder", epochs=epochs, **link)
-            training = published.history[-1]["seconds"] * EPOCHS[csi] / epochs
-            rows.append(row(f"{case} published", training, *measure(published, device, 65_536)))
-        started = time.perf_counter()
-        modem = sb.train(**link)
-        rows.append(row(f"{case} matched", time.perf_counter() - started, *measure(modem, device)))
-        if k <= 8:
-            exact = sb.load(modem, receiver="exact")
-            rows.append(row(f"{case} matched:exact", None, *measure(exact, device, 131_072)))
-    print(f"{device}, {torch.get_num_threads()} threads", aligned(rows), *notes, sep="\n")
+    print(f"{options.device}, {torch.get_num_threads()} threads")
+    for name in options.parts or parts:
+        print(aligned([list(row) for row in parts[name](options)]), end="\n\n", flush=True)
 
 
 if __name__ == "__main__":
