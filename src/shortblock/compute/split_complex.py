@@ -56,6 +56,14 @@ class SplitComplex(NamedTuple):
     def minus(self, other: "SplitComplex") -> "SplitComplex":
         return SplitComplex(self.re - other.re, self.im - other.im)
 
+    def outer(self) -> Tensor:
+        """Re + Im of each z[i]·z̄[j], `[n, n, ...]`: a Hermitian matrix in n² real numbers.
+
+        The sum of the products of two such is the trace of the matrices' product, here |aᴴb|².
+        """
+        products = (self.re + self.im)[:, None] * self.re
+        return products.addcmul_((self.im - self.re)[:, None], self.im)
+
     def total(self) -> "SplitComplex":
         """The sum over the first axis."""
         return SplitComplex(self.re.sum(0), self.im.sum(0))

@@ -20,7 +20,7 @@ from shortblock.core.labels import to_bits, to_index
 from shortblock.detection.exhaustive import in_runs
 from shortblock.detection.glrt import LEAST_SHARE, constant_modulus_noise, without_echo
 from shortblock.detection.likelihood import Belief, gain_prior, innovations
-from shortblock.detection.posterior import LOG2_E, label_sides, llrs_of
+from shortblock.detection.posterior import LOG2_E, floored, label_sides, llrs_of
 from shortblock.modulation.trellis import Trellis
 
 # Two masses are multiplied at a time, and their product must stay a normal number.
@@ -156,7 +156,7 @@ class TrellisSearch:
         masses, posterior = [], torch.ones_like(merges[-1][0])
         for weights, fresh in zip(reversed(merges), reversed(self.trellis.fresh), strict=True):
             mass = torch.unflatten((weights * posterior).flatten(0, 1), 0, (-1, 2**fresh))
-            posterior = reduce(mass, 1).clamp_min(2**_LOG2_FLOOR)
+            posterior = floored(reduce(mass, 1), 2**_LOG2_FLOOR)
             if fresh:
                 masses.append(reduce(mass, 0))
         return masses[::-1]
@@ -239,6 +239,6 @@ def _merge(scores: Tensor, states: int) -> tuple[Tensor, Tensor]:
     """Each branch's share of its new state, and the log2 mass of that state."""
     scores = torch.unflatten(scores.flatten(0, 1), 0, (-1, states))
     best = scores.detach().amax(0)
-    weights = scores.sub_(best).clamp_min_(_LOG2_FLOOR).exp2_()
+    weights = floored(scores.sub_(best), _LOG2_FLOOR).exp2_()
     total = weights.sum(0)
     return weights / total, best.add((total - 1).log1p_(), alpha=LOG2_E)

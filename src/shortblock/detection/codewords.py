@@ -26,8 +26,8 @@ class Codewords:
     def __init__(self, codebook: Tensor) -> None:
         self.codebook, self.k = codebook, bits_of_table(len(codebook))
         self.rows, self.columns = 2 ** (self.k // 2), 2 ** (self.k - self.k // 2)
-        self._tables: dict[Features, Tensor] = {}
-        self._chosen: slice | Tensor = slice(None)
+        self._tables: dict[tuple[Features, bool], Tensor] = {}
+        self._chosen: slice | Tensor | None = None
 
     def chosen(self, which: slice | Tensor) -> "Codewords":
         """A slice of the codewords, or a shortlist `[blocks, length]` for each block."""
@@ -37,11 +37,13 @@ class Codewords:
 
     def table(self, features: Features) -> Tensor:
         """`[codewords, features]`, or `[blocks, length, features]` for a shortlist."""
-        if features not in self._tables:
-            self._tables[features] = features(self.codebook).contiguous()
-        if isinstance(self._chosen, slice):
-            return self._tables[features][self._chosen]
-        return torch.nn.functional.embedding(self._chosen, self._tables[features])
+        # A table that one stage built without a gradient must not serve one that needs it.
+        key = features, self.codebook.requires_grad and torch.is_grad_enabled()
+        if key not in self._tables:
+            self._tables[key] = features(self.codebook).contiguous()
+        if isinstance(self._chosen, Tensor):
+            return torch.nn.functional.embedding(self._chosen, self._tables[key])
+        return self._tables[key] if self._chosen is None else self._tables[key][self._chosen]
 
     def dot(self, features: Features, terms: Tensor, *, negative_part: bool = False) -> Tensor:
         """Terms `[features, ..., blocks]` → products `[codewords, ..., blocks]`, as by `matmul`."""
@@ -88,16 +90,8 @@ def energy_features(codebook: Tensor) -> Tensor:
 
 
 def quadratic_features(codebook: Tensor) -> Tensor:
-    """`[codewords, n² + 1]`: each |c[t]|², the parts of 2·c[i]·c̄[j] for i > j, and 1.
-
-    They give cᴴMc for any Hermitian M, whose entries below the diagonal go band after band.
-    """
-    c, n = SplitComplex.of(codebook), codebook.shape[1]
-    uses = torch.arange(n, device=codebook.device)
-    late = torch.cat([uses[lag:] for lag in range(1, n + 1)])
-    early = torch.cat([uses[:-lag] for lag in range(1, n + 1)])
-    cross = c.at(late).times_conjugate(c.at(early))
-    return _with_one(c.energy(), 2 * cross.re, 2 * cross.im)
+    """`[codewords, n² + 1]`: each codeword's `outer`, and 1. They give cᴴMc for any Hermitian M."""
+    return _with_one(SplitComplex.of(codebook).outer().flatten(0, 1))
 
 
 def _with_one(*columns: Tensor) -> Tensor:

@@ -68,7 +68,8 @@ def _uncertain_gain(y: SplitComplex, h: SplitComplex, error: Tensor, noise: Tens
     size, phase = h.polar()
     white = torch.cat(y.times_conjugate(phase)) * noise.rsqrt()
     zero = torch.zeros_like(noise)
-    form = Form(white, [torch.ones_like(y.re)], energy_features, lambda: torch.zeros_like(size))
+    ones = torch.ones_like(y.re)
+    form = Form(white, ones, ones, energy_features, lambda: torch.zeros_like(size))
     belief = Belief(
         noise=noise,
         relay_noise=zero,

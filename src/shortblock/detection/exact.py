@@ -96,7 +96,7 @@ class _Mixture(RelayReceiver):
     def aligned_metric(self, y: SplitComplex, known: RelayKnowledge) -> Metric:
         if known.h_rr is not None:
             return gaussian_metric(y, genie_belief(known))
-        return gaussian_metric(y.at((slice(None), None, None, None)), _cells(y, known))
+        return gaussian_metric(y.at((slice(None), None, None, None)), cells(y, known))
 
 
 def _halves(edge: float, like: Tensor) -> tuple[Tensor, Tensor]:
@@ -108,7 +108,7 @@ def _halves(edge: float, like: Tensor) -> tuple[Tensor, Tensor]:
     return -(inner * outer + mass * (steps[:, None] + 0.5) / 4).log(), mass
 
 
-def _cells(y: SplitComplex, known: RelayKnowledge) -> Belief:
+def cells(y: SplitComplex, known: RelayKnowledge) -> Belief:
     """A belief for each cell of each block, on the axes `[second hop, ring, phase, blocks]`."""
     one = known.noise.new_ones(1)
     shares, mass = (one[None], one) if known.rsi_known else _halves(_RING_EDGE, one)

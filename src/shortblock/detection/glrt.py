@@ -53,7 +53,7 @@ def glrt(y: SplitComplex, code: Codewords, phase_known: bool) -> tuple[Tensor, T
             torch.addcmul(code.table(_energy), re, re, value=-1).addcmul_(im, im, value=-1)
         )
 
-    echo = _outer(d.at(slice(1, None))) if few else torch.cat(d)
+    echo = d.at(slice(1, None)).outer().flatten(0, 1) if few else torch.cat(d)
     best = max_marginals(Metric(explained, (torch.cat(rest), echo)), code)
     masses = (1 - best).clamp_min_(LEAST_SHARE).pow_(-2).pow_(3)
     share = masses[: code.rows].sum(0).pow(-1 / _POWER)
@@ -81,17 +81,11 @@ def constant_modulus_noise(y: SplitComplex, energies: Tensor) -> Tensor:
     return (share + LEAST_SHARE) * energy / n
 
 
-def _outer(z: SplitComplex) -> Tensor:
-    """Re + Im of each z[i]·z̄[j], `[n², ...]`. Those of c and of d have the product |cᴴd|²."""
-    products = (z.re + z.im)[:, None] * z.re
-    return products.addcmul_((z.im - z.re)[:, None], z.im).flatten(0, 1)
-
-
 def _late_products(codebook: Tensor) -> Tensor:
-    """With the `_outer` of d they give q, as d[0] is 0 and the rest of d has unit energy."""
+    """With the `outer` of d they give q, as d[0] is 0 and the rest of d has unit energy."""
     late = SplitComplex.of(codebook).at(slice(1, None))
     identity = torch.eye(len(late.re), dtype=late.re.dtype, device=codebook.device)
-    return _energy(codebook) * identity.flatten() - _outer(late).T
+    return _energy(codebook) * identity.flatten() - late.outer().flatten(0, 1).T
 
 
 def _parts(codebook: Tensor) -> Tensor:

@@ -65,8 +65,10 @@ class Form(NamedTuple):
 
     linear: Tensor
     """`[2n, ..., blocks]`: w, to meet `linear_features`."""
-    quadratic: list[Tensor]
-    """The diagonal of M, `[n, ..., blocks]`, and any bands that `features` has columns for."""
+    quadratic: Tensor
+    """The entries of M that meet `features`."""
+    diagonal: Tensor
+    """Those of its diagonal, `[n, ..., blocks]`."""
     features: Features
     constant: Callable[[], Tensor]
     """Computed on demand: it matters only between hypotheses."""
@@ -145,17 +147,16 @@ def whiten(y: SplitComplex, belief: Belief) -> Form:
     w_re, w_im, z_re, z_im = torch.stack(solved).unbind(1)
     w, z = SplitComplex(w_re, w_im).times(turn), SplitComplex(z_re, z_im).times(turn)
 
-    # M[i, j] = M[i, j+1]·feedback[j]·exp(j·angle) for i > j, less the projection share·z·zᴴ.
-    shared = z.scaled(-share)
-    entries = torch.stack(band)
-    main = entries.addcmul(shared.re, z.re).addcmul_(shared.im, z.im)
-    real, imaginary = [], []
-    for lag in range(1, n):
-        entries = entries[1:] * feedback[:-lag]
-        cross = shared.at(slice(lag, None)).times_conjugate(z.at(slice(-lag)))
-        real.append(cross.re.addcmul_(entries, turn.re[lag]))
-        imaginary.append(cross.im.addcmul_(entries, turn.im[lag]))
-    return Form(torch.cat(w), [main, *real, *imaginary], quadratic_features, constant)
+    # |M[i, j]| = |M[i, j+1]|·feedback[j] for i > j. Then turn it, and take off share·z·zᴴ.
+    identity = torch.eye(n, dtype=share.dtype, device=share.device).view(n, n, *[1] * share.ndim)
+    *seeds, column = (identity * torch.stack(band)).unbind()
+    columns = [column]
+    for seed, factor in zip(reversed(seeds), reversed(feedbacks[:-1]), strict=True):
+        columns.insert(0, seed.addcmul(factor, columns[0]))
+    half = torch.stack(columns)
+    matrix = torch.maximum(half, half.transpose(0, 1)) * turn.outer()
+    entries = torch.addcmul(matrix, z.outer(), share, value=-1).flatten(0, 1)
+    return Form(torch.cat(w), entries, entries[:: n + 1], quadratic_features, constant)
 
 
 def gaussian_metric(y: SplitComplex, belief: Belief) -> Metric:
@@ -168,41 +169,41 @@ def form_metric(form: Form, belief: Belief) -> Metric:
     if belief.gain_variance is None:
         gain = belief.gain * belief.noise.rsqrt()
         offset = LOG2_E * (form.constant() + belief.log_prior)[None]
-        quadratic = torch.cat(form.quadratic).mul_(-LOG2_E * gain * gain)
+        quadratic = form.quadratic * (-LOG2_E * gain * gain)
         terms = torch.cat([quadratic, form.linear * (2 * LOG2_E * gain), offset])
         return Metric(lambda code, terms: code.dot(_joint(form.features), terms), (terms,))
 
     # For g ~ N(μ, 1/λ) the score is |p + λμ|²/(q + λ) − λμ² − ln(1 + q/λ), the last term
     # halved when only the size of g is in doubt.
     gain, tightness = gain_prior(belief)
-    diagonal, real_gain = form.quadratic[0], belief.phase_known
+    diagonal, real_gain = form.diagonal, belief.phase_known
     # Dividing through by λ leaves 1 + q/λ, and log1p is the fastest of torch's logarithms.
     pull = (tightness * gain).expand_as(diagonal[:1])
     numerators = torch.cat([form.linear, pull]) * (LOG2_E / tightness).sqrt()
     floor = 1e-6 * len(diagonal) * diagonal[:1].abs().detach()  # rounding can take q below 0
 
-    def fit(code: Codewords, numerator: Tensor) -> Tensor:
-        """|p + λμ|²/λ."""
+    def fit(code: Codewords, numerator: Tensor, extra: Tensor) -> Tensor:
+        """|p + λμ|²/λ + `extra`."""
         p = code.dot(linear_features, numerator)
         if real_gain:
-            return p.clamp_min_(0).square_()  # the size of a gain is not negative
+            return torch.addcmul(extra, p.relu_(), p)  # the size of a gain is not negative
         quadrature = code.dot(quadrature_features, numerator[:-1])
-        return p.square_().addcmul_(quadrature, quadrature)
+        return torch.addcmul(extra, p, p).addcmul_(quadrature, quadrature)
 
     def fast(code: Codewords, numerator: Tensor, denominator: Tensor, occam: Tensor) -> Tensor:
-        return fit(code, numerator).add_(occam).div_(code.dot(form.features, denominator))
+        return fit(code, numerator, occam).div_(code.dot(form.features, denominator))
 
     def full(code: Codewords, numerator: Tensor, spreads: Tensor, constant: Tensor) -> Tensor:
         spread = code.dot(form.features, spreads)
-        scores = fit(code, numerator).div_(spread + 1).add_(constant)
+        scores = fit(code, numerator, spread.new_zeros(())).div_(spread + 1).add_(constant)
         return scores.sub_(spread.log1p_(), alpha=LOG2_E * (0.5 if real_gain else 1.0))
 
     if belief.occam is not None:
         occam = LOG2_E * belief.occam * (1 + diagonal.sum(0) / tightness)
-        denominators = torch.cat([*form.quadratic, floor + tightness]).div_(tightness)
+        denominators = torch.cat([form.quadratic, floor + tightness]).div_(tightness)
         return Metric(fast, (numerators, denominators, occam))
     constant = LOG2_E * (form.constant() + belief.log_prior - tightness * gain.square())
-    return Metric(full, (numerators, torch.cat([*form.quadratic, floor]).div_(tightness), constant))
+    return Metric(full, (numerators, torch.cat([form.quadratic, floor]).div_(tightness), constant))
 
 
 @cache

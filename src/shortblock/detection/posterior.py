@@ -14,6 +14,11 @@ MIN_NOISE = 1e-14
 LOG2_FLOOR = -100.0
 
 
+def floored(values: Tensor, floor: float) -> Tensor:
+    """`clamp_min_`, with a gradient that takes a third of its time."""
+    return torch.threshold_(values, floor, floor)
+
+
 def best_of(scores: Tensor) -> Tensor:
     """The largest of scores `[codewords, ..., blocks]` for each block, with no gradient."""
     best = scores.detach().amax(0)
@@ -27,7 +32,7 @@ def mass_of(scores: Tensor, best: Tensor | None = None) -> Tensor:
     channel, and are summed over.
     """
     best = best_of(scores) if best is None else best
-    mass = scores.sub_(best).clamp_min_(LOG2_FLOOR).exp2_()
+    mass = floored(scores.sub_(best), LOG2_FLOOR).exp2_()
     return mass.sum(tuple(range(1, mass.ndim - 1))) if mass.ndim > 2 else mass
 
 
