@@ -56,7 +56,7 @@ def grid(k: int, dimensions: int) -> Tensor:
     """Gray-labelled QAM, with the bits shared as evenly as they go among the dimensions."""
     sides = [2 ** len(range(axis, k, dimensions)) for axis in range(dimensions)]
     levels = [torch.arange(side, dtype=torch.float64) - (side - 1) / 2 for side in sides]
-    return _halved(torch.cartesian_prod(*levels), k)
+    return _halved(torch.cartesian_prod(*levels).reshape(-1, dimensions), k)
 
 
 def _halved(points: Tensor, k: int) -> Tensor:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from shortblock.core.errors import InputError
+from shortblock.modulation.uncoded import dealt
 
 MAX_BITS_PER_USE = 4
 
@@ -22,25 +23,22 @@ class Trellis:
     memory: int
 
     @classmethod
-    def spread(cls, k: int, n: int, memory: int, *, pilot: bool) -> "Trellis":
+    def spread(cls, k: int, n: int, memory: int, *, pilot: bool, sparse: bool = False) -> "Trellis":
         """`k` bits dealt over `n` uses, the first of which may be left as a pilot.
 
-        The heavier uses come first, where the loop repeats them most. Empty ones go between the
-        others, where they show the pole alone.
+        If `sparse`, uses carry two bits or none where they would otherwise carry one.
 
-        >>> Trellis.spread(16, 7, 4, pilot=False).fresh, Trellis.spread(6, 7, 4, pilot=True).fresh
-        ((3, 3, 2, 2, 2, 2, 2), (0, 1, 1, 1, 1, 1, 1))
+        >>> Trellis.spread(6, 7, 4, pilot=True).fresh
+        (0, 1, 1, 1, 1, 1, 1)
+        >>> Trellis.spread(6, 7, 4, pilot=True, sparse=True).fresh
+        (0, 2, 0, 2, 0, 2, 0)
         """
         uses = n - pilot
         if k > MAX_BITS_PER_USE * uses:
             least = -(-k // MAX_BITS_PER_USE) + pilot
             raise InputError(f"k={k} needs n of at least {least} on this link, not {n}")
-        each, extra = divmod(k, uses)
-        if each:
-            fresh = [each + (t < extra) for t in range(uses)]
-        else:
-            fresh = [int(t * k % uses < k) for t in range(uses)]
-        return cls((0,) * pilot + tuple(fresh), memory)
+        loaded = min(-(-k // 2) if sparse else k, uses)
+        return cls((0,) * pilot + dealt(k, uses, loaded), memory)
 
     @property
     def windows(self) -> list[int]:

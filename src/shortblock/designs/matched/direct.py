@@ -1,29 +1,31 @@
 """Training the `matched` design on direct links: a search, then descent through the receiver."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from shortblock.core.errors import InputError, one_of, positive_number, whole_number
 from shortblock.core.link import Link
 from shortblock.core.random_streams import keyed_generator
 from shortblock.core.units import estimation_error, from_db, noise_power, to_db
+from shortblock.designs.matched.model import MAX_LEARNED_BITS
 from shortblock.designs.matched.packing import Goal, Packing
-from shortblock.designs.matched.refinement import LearnedCodebook, ThroughReceiver
+from shortblock.designs.matched.refinement import ThroughReceiver
 from shortblock.designs.matched.starts import constructed_starts, random_starts, rotated
+from shortblock.designs.matched.trainer import Aim, scheduled
 from shortblock.links.transmission import Level
 from shortblock.modems.table import MAX_USES
-from shortblock.modulation.power import POWER_CONSTRAINTS
+from shortblock.modulation.power import Constraint
 from shortblock.theory.limits import converse_bound
-from shortblock.training.design import Design, Task
 from shortblock.training.end_to_end import Schedule
-from shortblock.training.loop import fit
+from shortblock.training.trainer import Task, Trainer
 
 OBJECTIVES = ("ber", "bler", "distance")
-MAX_DIRECT_BITS = 12
 _PACKING_RATE = 0.1
 
 
@@ -32,6 +34,8 @@ class DirectSettings:
     """A setting that is None follows from k and the objective."""
 
     power: str = "average"
+    peak: float | None = None
+    """The most |x|², in dB above its mean."""
     objective: str = "ber"
     restarts: int | None = None
     """How many random starts compete with the constructed ones."""
@@ -40,7 +44,7 @@ class DirectSettings:
     learning_rate: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "power", one_of("power", self.power, POWER_CONSTRAINTS))
+        object.__setattr__(self, "power", Constraint(self.power, self.peak).power)
         object.__setattr__(self, "objective", one_of("objective", self.objective, OBJECTIVES))
         limits = {"restarts": (0, 1024), "steps": (1, 10**8), "batch_size": (2, 2**16)}
         for name, (low, high) in limits.items():
@@ -52,31 +56,33 @@ class DirectSettings:
             raise InputError("the distance objective draws no batches: leave batch_size out")
 
 
-def matched_on_direct(task: Task, settings: DirectSettings) -> Design[Any]:
+def matched_on_direct(task: Task, settings: DirectSettings) -> Trainer[Any]:
     link = task.channel.link
     k = whole_number(
-        f"k of matched on {link.channel}", 4 if task.k is None else task.k, 1, MAX_DIRECT_BITS
+        f"k of matched on {link.channel}", 4 if task.k is None else task.k, 1, MAX_LEARNED_BITS
     )
     n = whole_number("n", 2 if task.n is None else task.n, 1, MAX_USES)
-    if link.channel == "rayleigh" and link.csi == "none" and settings.power == "block" and n == 1:
-        raise InputError("without CSI, one use of fixed energy carries nothing: use average power")
+    if link.channel == "rayleigh" and link.csi == "none":
+        one_energy = settings.peak == 0 or (settings.power == "block" and n == 1)
+        if one_energy and (n == 1 or link.fading == "use"):
+            raise InputError(
+                "without CSI, one use of fixed energy carries nothing: use average power, and no "
+                "peak of 0"
+            )
     if (settings.restarts or 0) * 4**k > 2**26:
         raise InputError(f"at k={k}, restarts must be at most {2**26 // 4**k}")
-    task = replace(task, k=k, n=n, ebn0=task.ebn0 or _default_ebn0(k, n, link))
+    task = replace(task, ebn0=task.ebn0 or _default_ebn0(k, n, link))
     settings = _completed(settings, k, n, link, from_start=task.start is not None)
-    design: Design[Any]
-    if settings.objective == "distance":
-        design = _search(task, settings, k, n)
-    else:
+    limits = Constraint(settings.power, settings.peak, task.real)
+    search = _search(task, settings, limits, k, n)
+    trainer: Trainer[Any] = search
+    if settings.objective != "distance":
         # Without restarts, a given start keeps its labels and goes straight to the receiver.
-        found = task.start
-        if found is None or settings.restarts:
-            found = fit(_search(task, settings, k, n))
-        modem = LearnedCodebook(found.codebook, settings.power, link).to(task.device)
-        schedule = Schedule(**{key: getattr(settings, key) for key in asdict(Schedule())})
-        design = ThroughReceiver(modem, task, schedule, by_bits=settings.objective == "ber")
-    design.completed = settings
-    return design
+        searches = task.start is None or settings.restarts
+        aim, schedule = Aim(settings.objective == "bler", limits), scheduled(Schedule(), settings)
+        trainer = ThroughReceiver(k, n, task, schedule, aim, search if searches else None)
+    trainer.settings = settings
+    return trainer
 
 
 def _completed(
@@ -119,13 +125,13 @@ def _pairs_rule(link: Link) -> bool:
     return link.channel == "awgn" or (link.fading == "use" and link.csi != "none")
 
 
-def _search(task: Task, settings: DirectSettings, k: int, n: int) -> Packing:
+def _search(task: Task, settings: DirectSettings, limits: Constraint, k: int, n: int) -> Packing:
     link, levels = task.channel.link, task.levels([], [])
     by_distance = settings.objective == "distance"
     middle = sorted(levels, key=lambda level: level.ebn0_db)[len(levels) // 2]
     noise = noise_power(middle.ebn0_db, k / n)
     goal = Goal(
-        power=settings.power,
+        constraint=limits,
         sharpness=2000.0 if by_distance else _error_exponent(k, n, link, middle),
         noise=noise + estimation_error(middle.csi_quality, noise),
         by_distance=by_distance,
@@ -134,16 +140,21 @@ def _search(task: Task, settings: DirectSettings, k: int, n: int) -> Packing:
         steps=(settings.steps if by_distance else None) or _search_steps(k) * 3 // 10,
         learning_rate=(settings.learning_rate if by_distance else None) or _PACKING_RATE,
     )
+    return Packing(
+        k, n, task, levels, goal, partial(_starts, task, limits, settings.restarts or 0, k, n)
+    )
+
+
+def _starts(task: Task, limits: Constraint, restarts: int, k: int, n: int) -> tuple[Tensor, Tensor]:
+    """The random starts, and the given or constructed ones."""
     generator = keyed_generator("starts", task.seed)
-    restarts = settings.restarts or 0
     fluid = random_starts(restarts, k, n, generator)
     if task.start is not None:
-        solid = torch.view_as_real(task.start.codebook.detach().cpu())[None]
-    else:
-        solid = constructed_starts(k, n, settings.power, generator)
-        if link.channel == "rayleigh" and link.fading == "use":
-            solid = rotated(solid.repeat(max(restarts // 8, 1), 1, 1, 1), generator)
-    return Packing(task, levels, goal, fluid, solid)
+        return fluid, torch.view_as_real(task.start.codebook.detach().cpu())[None]
+    solid = constructed_starts(k, n, limits, generator)
+    if task.channel.link.fading == "use" and not limits.real:
+        solid = rotated(solid.repeat(max(restarts // 8, 1), 1, 1, 1), generator)
+    return fluid, solid
 
 
 def _error_exponent(k: int, n: int, link: Link, level: Level) -> float:

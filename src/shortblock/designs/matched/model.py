@@ -1,69 +1,67 @@
 """The `matched` design on the relay: a free codebook, learned through the loop's likelihood."""
 
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import torch
 from torch import Tensor, nn
 
-from shortblock.core.csi import CSI
 from shortblock.core.errors import whole_number
 from shortblock.core.identity import Identity
 from shortblock.core.labels import label_table
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
-from shortblock.core.receiver import Receiver
-from shortblock.designs.matched.calibration import LlrCalibration
-from shortblock.designs.matched.correction import Correction
+from shortblock.designs.matched.decoding import Beliefs, LearnedDecoding
+from shortblock.designs.matched.informed import InformedNetwork
 from shortblock.designs.matched.receiver import LearnedReceiver
+from shortblock.detection.search import Search, TableSearch
 from shortblock.modems.table import MAX_USES, CodebookModem, TableModem
 from shortblock.modulation.power import Constraint
 
-MAX_MATCHED_BITS = 10
+MAX_LEARNED_BITS = 12
+"""The largest k of a table whose every codeword is learned."""
 
 
-class LearnedForRelay(Modem):
+class Options(TypedDict, total=False):
+    """The keywords of `LearnedForRelay`."""
+
+    coherent: bool
+    power: str
+    peak: float | None
+    real: bool
+    correction: bool
+    tempered: bool
+    scale_free: bool
+    informed: str | None
+
+
+class LearnedForRelay(LearnedDecoding):
     """A code with a receiver learned for the relay. On a direct link it is only a codebook.
 
-    `peak` limits |x|², in dB above its mean. A subclass supplies `metric_llrs`.
+    `power`, `peak` and `real` are its `Constraint`. `informed` is the relay's gain rule, for a
+    receiver that is an `InformedNetwork`.
     """
-
-    tempering: LlrCalibration | None
 
     def __init__(
         self,
         k: int,
         n: int,
-        coherent: bool,
-        power: str,
-        peak: float | None,
-        correction: bool,
-        tempered: bool,
+        *,
+        coherent: bool = True,
+        power: str = "block",
+        peak: float | None = None,
+        real: bool = False,
+        correction: bool = False,
+        tempered: bool = False,
+        scale_free: bool = False,
+        informed: str | None = None,
     ) -> None:
-        super().__init__(k, whole_number("n", n, 1, MAX_USES))
-        self.coherent, self.constraint = coherent, Constraint(power, peak)
-        self.power, self.peak = self.constraint.power, peak
-        self.correction = Correction(self.k, self.n, coherent) if correction else None
-        # Registered even when absent, so that one added after training takes the same place.
-        self.register_module("tempering", LlrCalibration(coherent) if tempered else None)
-
-    def metric_llrs(self, y: Tensor, csi: CSI) -> Tensor:
-        raise NotImplementedError
-
-    def expected(self, pairs: Tensor) -> Tensor:
-        """What the receiver takes symbols, as real pairs, to be on the air."""
-        return pairs if self.correction is None else self.correction.sent(pairs)
-
-    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
-        if self.correction is None:
-            llr = self.metric_llrs(y, csi)
-        else:
-            undone = self.correction.received(y)
-            llr = self.correction.forward(self.metric_llrs(undone, csi), undone, csi)
-        return llr if self.tempering is None else self.tempering.tempered(llr, y, csi)
+        parts = {"correction": correction, "tempered": tempered, "scale_free": scale_free}
+        super().__init__(k, whole_number("n", n, 1, MAX_USES), coherent=coherent, **parts)
+        self.constraint, self.informed = Constraint(power, peak, real), informed
 
     @property
     def receiver_name(self) -> str:
-        return LearnedReceiver.name
+        return "informed" if self.informed else super().receiver_name
 
     def for_link(self, link: Link) -> Modem:
         if link.channel == "relay":
@@ -71,9 +69,24 @@ class LearnedForRelay(Modem):
         return CodebookModem.from_modem(self, None).for_link(link)
 
     def settings(self) -> dict[str, Any]:
-        chosen = {"coherent": self.coherent, "power": self.power, "peak": self.peak}
         parts = {"correction": self.correction is not None, "tempered": self.tempering is not None}
-        return {**super().settings(), **chosen, **parts}
+        receiver = {"scale_free": self.scale_free, "informed": self.informed}
+        code = {"coherent": self.coherent, **vars(self.constraint)}
+        return {**super().settings(), **code, **parts, **receiver}
+
+    def _identity(self, kind: str, **more: object) -> Identity:
+        return Identity(
+            kind,
+            k=self.k,
+            n=self.n,
+            coherent=self.coherent,
+            power=self.constraint.power,
+            peak=self.constraint.peak,
+            real=self.constraint.real or None,
+            scale_free=self.scale_free or None,
+            informed=self.informed,
+            **more,
+        )
 
 
 class MatchedModem(LearnedForRelay, TableModem):
@@ -85,32 +98,20 @@ class MatchedModem(LearnedForRelay, TableModem):
 
     design = "matched"
     signs: Tensor
+    receiver: LearnedReceiver | InformedNetwork
 
-    def __init__(
-        self,
-        k: int,
-        n: int,
-        coherent: bool = True,
-        power: str = "block",
-        peak: float | None = None,
-        correction: bool = False,
-        tempered: bool = False,
-    ) -> None:
-        super().__init__(
-            whole_number("k", k, 1, MAX_MATCHED_BITS),
-            n,
-            coherent,
-            power,
-            peak,
-            correction,
-            tempered,
-        )
+    def __init__(self, k: int, n: int, **options: Unpack[Options]) -> None:
+        super().__init__(whole_number("k", k, 1, MAX_LEARNED_BITS), n, **options)
         k, n = self.k, self.n
         self.register_buffer("signs", 1 - 2 * label_table(k), persistent=False)
-        self.linear = nn.Parameter(nn.init.orthogonal_(torch.empty(k, 2 * n)) * (n / k) ** 0.5)
-        self.constant = nn.Parameter(torch.randn(2 * n) * (0.1 if coherent else 0.6))
-        self.free = nn.Parameter(0.02 * torch.randn(2**k, 2 * n))
-        self.receiver = LearnedReceiver(n, coherent)
+        linear = nn.init.orthogonal_(torch.empty(k, 2 * n, dtype=torch.float32))
+        if self.constraint.real:
+            linear[:, ::2] = nn.init.orthogonal_(linear.new_empty(k, n))
+        self.linear = nn.Parameter(linear * (n / k) ** 0.5)
+        self.constant = nn.Parameter(torch.randn_like(linear[0]) * (0.1 if self.coherent else 0.6))
+        self.free = nn.Parameter(0.02 * torch.randn(2**k, 2 * n, dtype=torch.float32))
+        rule = self.informed
+        self.receiver = InformedNetwork(rule) if rule else LearnedReceiver(n, self.coherent)
 
     @property
     def codebook(self) -> Tensor:
@@ -125,25 +126,13 @@ class MatchedModem(LearnedForRelay, TableModem):
         self.linear.copy_(self.signs.T @ rows / len(rows))
         self.free.copy_(rows - self.constant - self.signs @ self.linear)
 
-    def active_receiver(self, csi: CSI) -> Receiver:
-        return self.receiver
+    @property
+    def beliefs(self) -> Beliefs:
+        receiver = self.receiver
+        return receiver if isinstance(receiver, InformedNetwork) else receiver.network
 
-    def metric_llrs(self, y: Tensor, csi: CSI) -> Tensor:
-        expected = self.expected(torch.view_as_real(self.codebook))
-        return self.receiver.forward(y, csi, torch.view_as_complex(expected))
-
-    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
-        # A correction works on bits, so with one no codeword is the most likely.
-        if self.correction is None:
-            return self.receiver.decide(y, csi, self.codebook)
-        return self.decode(y, csi) > 0
+    def search(self) -> Search:
+        return TableSearch(torch.view_as_complex(self.expected(torch.view_as_real(self.codebook))))
 
     def declared_identity(self) -> Identity:
-        return Identity(
-            "MatchedModem",
-            k=self.k,
-            n=self.n,
-            coherent=self.coherent,
-            power=self.power,
-            peak=self.peak,
-        )
+        return self._identity("MatchedModem")

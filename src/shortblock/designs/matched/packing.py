@@ -7,7 +7,7 @@ is culled twice.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import torch
@@ -16,11 +16,14 @@ from torch import Tensor, nn
 from shortblock.core.labels import bits_of_table, label_table, to_index
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator
-from shortblock.designs.matched.separation import euclidean, separation_on
+from shortblock.designs.matched.separation import is_per_use, separation_on
+from shortblock.designs.matched.starts import stand_in
 from shortblock.links.transmission import Level
 from shortblock.modems.table import CodebookModem
+from shortblock.modulation.power import Constraint
 from shortblock.modulation.relabel import relabel
-from shortblock.training.design import Design, Task
+from shortblock.training.end_to_end import epochs_of
+from shortblock.training.trainer import Task, Trainer
 from shortblock.training.validation import Validation
 
 # The shares of the run after which constructed starts join, and the pool is culled.
@@ -31,7 +34,7 @@ _PAIRS = 2**19
 
 @dataclass(frozen=True)
 class Goal:
-    power: str
+    constraint: Constraint
     sharpness: float
     """The last p. For an error rate, it is how fast a pair's errors fall with its separation."""
     noise: float
@@ -45,18 +48,31 @@ class Goal:
     learning_rate: float
 
 
-class Packing(Design[int]):
-    """Moves `fluid` and `solid` starts `[starts, 2**k, n, 2]` towards a `Goal`.
+class Packing(Trainer[int]):
+    """Moves starts `[starts, 2**k, n, 2]` towards a `Goal`. `starts` makes fluid and solid ones.
 
     The result is never worse than the best solid start. The loss that it reports is the
     reciprocal of the least separation, which on awgn is the normalised second moment.
     """
 
     def __init__(
-        self, task: Task, levels: list[Level], goal: Goal, fluid: Tensor, solid: Tensor
+        self,
+        k: int,
+        n: int,
+        task: Task,
+        levels: list[Level],
+        goal: Goal,
+        starts: Callable[[], tuple[Tensor, Tensor]],
     ) -> None:
-        self.task, self.levels, self.goal = task, levels, goal
+        self.task, self.levels, self.goal, self._starts = task, levels, goal, starts
         self.separation = separation_on(task.channel.link)
+        self.modem = CodebookModem(k, n).for_link(task.channel.link).to(task.device)
+        self.modem.codebook.copy_(stand_in(k, n))
+        self.epochs, self.steps_per_epoch = epochs_of(goal.steps)
+        self.done = 0
+
+    def prepare(self) -> None:
+        task, (fluid, solid) = self.task, self._starts()
         starts = self._powered(torch.cat([fluid, solid]).to(task.device))
         _, words, n, _ = starts.shape
         self.solid = starts[len(fluid) :].clone()
@@ -68,9 +84,6 @@ class Packing(Design[int]):
         self.signs = signs.repeat(len(starts), 1, 1)
         self.alive = torch.arange(len(fluid) or len(starts), device=task.device)
         self.first_share = 0.0 if len(fluid) else _JOIN
-        self.modem = CodebookModem(signs.shape[1], n).for_link(task.channel.link).to(task.device)
-        self.epochs = next(count for count in range(20, 0, -1) if goal.steps % count == 0)
-        self.steps_per_epoch, self.done = goal.steps // self.epochs, 0
         self._show(starts[0], signs)
 
     def batches(self, generator: torch.Generator) -> Iterator[int]:
@@ -105,12 +118,12 @@ class Packing(Design[int]):
             sharpness = self._sharpness(share)
             terms, least, gaps = self._terms(apart, rows, signs, sharpness)
             totals = terms.sum((1, 2))
-            leader = (totals.log() / sharpness - least.log()).argmin()
-            self._show(points[leader], signs[leader])
+            leader = (totals.log() / sharpness - least.log()).argmin(0, keepdim=True)
+            self._show(points[leader][0], signs[leader][0])
             # The gradient of ln(energy)/p, written out: autograd would take twice as long.
             pull = terms.div_(gaps).div_(-totals[:, None, None])
         surrogate = torch.dot(pull.flatten(), apart.flatten())
-        return 1 / least[leader] + (surrogate - surrogate.detach())
+        return 1 / least[leader][0] + (surrogate - surrogate.detach())
 
     def optimiser(self) -> torch.optim.Optimizer:
         rate = self.goal.learning_rate * self.spacing
@@ -148,12 +161,11 @@ class Packing(Design[int]):
         return float(first * (last / first) ** ((share - _JOIN) / (1 - _JOIN)))
 
     def _powered(self, points: Tensor) -> Tensor:
-        over = (-1, -2) if self.goal.power == "block" else (-1, -2, -3)
-        return points * (2 * points.square().mean(over, keepdim=True)).clamp_min(1e-30).rsqrt()
+        return torch.view_as_real(self.goal.constraint.applied(torch.view_as_complex(points)))
 
     def _row_count(self) -> int:
         _, words, n, _ = self.pool.shape
-        tables = 1 if self.separation is euclidean else n
+        tables = n if is_per_use(self.task.channel.link) else 1
         return max(_PAIRS // (words * tables), 32)
 
     def _terms(
@@ -161,7 +173,7 @@ class Packing(Design[int]):
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Each pair's energy over that of the nearest; the least separation; and them all."""
         gaps = apart.clamp_min(1e-9)
-        gaps[:, torch.arange(len(rows), device=rows.device), rows] = torch.inf
+        gaps.scatter_(2, rows[:, None].expand(len(gaps), -1, 1), torch.inf)
         least = gaps.amin((1, 2))
         # The floor keeps subnormal numbers, which are slow, out of what follows.
         terms = (gaps / least[:, None, None]).log2_().mul_(-sharpness).clamp_min_(-50).exp2_()

@@ -1,18 +1,28 @@
 """Training the `matched` design on the relay."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
-from shortblock.core.errors import InputError, whole_number
+import torch
+from torch import Tensor
+
+from shortblock.core.channel import Reception
+from shortblock.core.errors import InputError, one_of, whole_number
 from shortblock.core.modem import Modem
+from shortblock.core.units import from_db
 from shortblock.designs.matched.calibration_trainer import CalibrationDesign
-from shortblock.designs.matched.model import MAX_MATCHED_BITS, LearnedForRelay, MatchedModem
+from shortblock.designs.matched.comparison import best_of
+from shortblock.designs.matched.model import MAX_LEARNED_BITS, LearnedForRelay, MatchedModem
+from shortblock.designs.matched.trainer import Aim, MatchedTrainer, scheduled
 from shortblock.designs.matched.trellis_model import MAX_TRELLIS_BITS, TrellisModem
+from shortblock.links.transmission import Level
 from shortblock.modems.loading import build_modem
-from shortblock.modulation.power import energy
-from shortblock.training.design import Design, Task
-from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.modems.table import MAX_USES, CodebookModem
+from shortblock.modulation.lattices import grid
+from shortblock.modulation.power import Constraint
+from shortblock.training.end_to_end import Schedule
 from shortblock.training.loop import fit
+from shortblock.training.trainer import Task, Trainer
 
 # Each schedule, and the factors on its rate. A table's linear part moves every codeword at once,
 # so it can go fast. A trellis's free shifts are each seen seldom, and would be mostly noise.
@@ -24,37 +34,105 @@ _ADAPTED_TABLE = (
     Schedule(900, 256, 2e-2),
     {"linear": 4.0, "free": 2.0, "correction.compression": 3.0, "correction.network": 0.3},
 )
+# Close codewords, as of QAM, would jump over each other and lose their labelling.
+_DENSE_TABLE = Schedule(800, 768, 2e-2), {"linear": 0.3, "constant": 0.3, "free": 0.1}
+# Above this many bits a real dimension, the phases are too close, and amplitudes must carry bits.
+_DENSE_RATE = 1.25
+# For BER a trellis does as well as a larger table, in less time.
+_CHEAP_TABLE_BITS = 10
+_CATCH_UPS = 2
 
 
 @dataclass(frozen=True)
 class MatchedSettings:
-    """A schedule's None is the default for a table or for a trellis."""
+    """A setting that is None follows from k, n and the link."""
 
     steps: int | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
+    objective: str = "ber"
     power: str | None = None
-    """By default `block`, or what the starting modem keeps to."""
+    """By default what the start keeps to, or else `block`, and `average` at high rates."""
     peak: float | None = None
     """The most |x|², in dB above its mean."""
     correction: bool | None = None
     """Whether to learn a correction to the metric. By default, on any link but the paper's."""
     memory: int | None = None
     """The bits that a trellis code remembers. Setting it picks a trellis at any k."""
+    informed: bool | None = None
+    """Whether the receiver reads N0 and σ_rr². By default, where amplitudes carry bits."""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "objective", one_of("objective", self.objective, ("ber", "bler")))
+        for name in ("correction", "informed"):
+            if not isinstance(value := getattr(self, name), bool | None):
+                raise InputError(f"{name} must be True or False, not {value!r}")
 
 
-class _MatchedDesign(EndToEnd):
+class RelayTrainer(MatchedTrainer):
+    """Learns a code and its receiver together, and then the size of its LLRs."""
+
     modem: LearnedForRelay
-    short_passes = True
+    revision = 2
+    single_threaded = True
+
+    def prepare(self) -> None:
+        modem = self.modem
+        self.scale_free = modem.scale_free
+        if self.task.start is not None or not isinstance(modem, MatchedModem):
+            return
+        if self.aim.by_words and self.rivals:
+            modem.adopt(best_of(self, self.rivals, by_words=True).codebook)
+        elif modem.informed and not modem.constraint.real:
+            modem.adopt(torch.view_as_complex(grid(modem.k, 2 * modem.n).reshape(-1, modem.n, 2)))
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        super().restore(state)
+        # A checkpoint of release 0.1.0 goes on with the receiver that it began with.
+        self.modem.scale_free = self.scale_free = self.scale_free and "scale_free" in state
+
+    def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
+        if self.aim.by_words:
+            return self.modem.message_losses(bits, reception.y, reception.csi)
+        return super().block_losses(bits, reception)
 
     def finish(self) -> Modem:
-        if self.task.ebn0 or self.task.rsi:  # at named levels, training itself sizes the LLRs
-            return self.modem
+        self._catch_up()
+        chosen = self.or_its_start(self.modem)
+        if chosen is not self.modem or self.modem.informed:
+            return chosen
         blocks = int(self.schedule.steps * self.schedule.batch_size)
         return fit(CalibrationDesign(self.modem, self.task, blocks))
 
+    def _catch_up(self) -> None:
+        """Train on, with more weight on each level at which a textbook scheme is ahead.
 
-def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
+        Uncoded symbols are hard to beat without RSI, and a code that is best on average over the
+        levels gives up some of that for its gain under RSI.
+        """
+        levels = self.levels
+        schedule = replace(
+            self.schedule,
+            steps=(self.schedule.steps + 1) // 2,
+            learning_rate=self.schedule.learning_rate / 2,
+        )
+        for turn in range(_CATCH_UPS if self.is_guarded and self.rivals else 0):
+            lags = torch.stack([each.lags() for each in self.standings(self.modem)]).amax(0)
+            if not 0 < (lags > 1).sum() <= len(set(self.levels)) / 2:
+                return
+            repeats = (3 * len(levels) * (lags - 1).clamp_max(0.5) / (lags > 1).sum()).ceil()
+            levels = levels + [self.levels[at] for at in torch.repeat_interleave(repeats.long())]
+            task = replace(self.task, seed=self.task.seed + turn + 1)
+            more = _Continued(self.modem, task, schedule, self.aim, self.rate_factors, levels)
+            self.standings(fit(more), changed=True)
+
+
+class _Continued(RelayTrainer):
+    def finish(self) -> Modem:
+        return self.modem
+
+
+def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
     link = task.channel.link
     if link.csi not in ("none", "fading"):
         raise InputError(
@@ -62,39 +140,74 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Design[Any]:
             f"simulate MODEL:exact at --csi {link.csi}"
         )
     k = whole_number("k", 8 if task.k is None else task.k, 1, MAX_TRELLIS_BITS)
-    if not isinstance(settings.correction, bool | None):
-        raise InputError(f"correction must be True or False, not {settings.correction!r}")
-    shape = _inherited(task.start) | {"k": k, "n": 7 if task.n is None else task.n}
-    shape["coherent"] = link.csi != "none"
-    shape["correction"] = shape.get("correction") or not task.channel.is_ideal or task.recorded
-    for name in ("power", "peak", "correction", "memory"):
-        if getattr(settings, name) is not None:
-            shape[name] = getattr(settings, name)
-    listed = k <= MAX_MATCHED_BITS and "memory" not in shape
+    n = whole_number("n", 7 if task.n is None else task.n, 1, MAX_USES)
+    shape = _shape(k, n, task, settings)
+    aim = Aim(settings.objective == "bler", _limits(task, settings))
+    by_choice = aim.by_words or task.real or isinstance(task.start, MatchedModem | CodebookModem)
+    listed = k <= (MAX_LEARNED_BITS if by_choice else _CHEAP_TABLE_BITS) and "memory" not in shape
+    if listed:
+        del shape["sparse"]
     modem = build_modem(MatchedModem if listed else TrellisModem, shape, task.seed)
+    assert isinstance(modem, LearnedForRelay)
     if task.start is not None:
         _start_from(task.start, modem)
 
     table = _ADAPTED_TABLE if isinstance(task.start, MatchedModem) else _TABLE
-    default, rate_factors = table if listed else _TRELLIS
-    given = {name: getattr(settings, name) for name in asdict(default)}
-    schedule = replace(default, **{name: at for name, at in given.items() if at is not None})
-    design = _MatchedDesign(modem.to(task.device), task, schedule, rate_factors)
-    design.completed = replace(settings, **asdict(schedule), power=modem.settings()["power"])
-    return design
+    default, rate_factors = (_DENSE_TABLE if modem.informed else table) if listed else _TRELLIS
+    schedule = scheduled(default, settings)
+    trainer = RelayTrainer(modem.to(task.device), task, schedule, aim, rate_factors)
+    if link.has_loop and not (task.ebn0 or task.rsi):
+        trainer.set_levels(trainer.levels + _more_levels(trainer))
+    power, informed = modem.constraint.power, bool(modem.informed)
+    trainer.settings = replace(settings, **vars(schedule), power=power, informed=informed)
+    return trainer
 
 
-def _inherited(start: Modem | None) -> dict[str, Any]:
+def _limits(task: Task, settings: MatchedSettings) -> Constraint:
+    return Constraint(settings.power or "average", settings.peak, task.real)
+
+
+def _shape(k: int, n: int, task: Task, settings: MatchedSettings) -> dict[str, Any]:
+    """The settings of the modem: those given, then those of the start, then those of the rate."""
+    link, start = task.channel.link, task.start
+    coherent = link.csi != "none"
+    dimensions = (n - (not coherent)) * (1 if task.real else 2)
+    dense = k > _DENSE_RATE * dimensions and settings.peak != 0
+    shape: dict[str, Any] = {"power": "average" if dense else "block"}
     if isinstance(start, LearnedForRelay):
-        return start.settings() | {"tempered": False}
-    if start is None or start.k > MAX_MATCHED_BITS:
-        return {}
-    energies = energy(start.codebook.detach()).mean(1)
-    return {"power": "block" if (energies - 1).abs().max() < 1e-3 else "average"}
+        shape = start.settings() | {"tempered": False}
+    elif start is not None and k <= MAX_LEARNED_BITS:
+        shape["power"] = "block" if Constraint("block").holds(start.codebook) else "average"
+    elif settings.peak is not None and k > _CHEAP_TABLE_BITS:
+        shape["power"] = "block"
+    shape["correction"] = shape.get("correction") or not task.channel.is_ideal or task.recorded
+    for name in ("power", "peak", "correction", "memory"):
+        if getattr(settings, name) is not None:
+            shape[name] = getattr(settings, name)
+    limit = Constraint(peak=shape.get("peak")).peak
+    shape.setdefault("sparse", k < dimensions and (limit is None or from_db(limit) * k >= 2 * n))
+
+    amplitudes = shape["power"] == "average" and k > dimensions and not task.recorded
+    informed = shape.get("informed", amplitudes) if settings.informed is None else settings.informed
+    if settings.informed and not coherent:
+        raise InputError("an informed receiver needs the hops: leave informed out at --csi none")
+    rule = link.relay_gain if informed and coherent else None
+    receiver = {"coherent": coherent, "informed": rule, "scale_free": not rule}
+    return shape | receiver | {"k": k, "n": n, "real": task.real}
+
+
+def _more_levels(trainer: RelayTrainer) -> list[Level]:
+    """What some models need beside the default mix."""
+    task, modem = trainer.task, trainer.modem
+    if modem.informed:
+        # Without this weight, the code would end 1.4 times behind Gray QAM where there is no RSI.
+        return 30 * task.levels([30.0], [-60.0])
+    # No first stage settles a trellis's clean blocks, so it must learn to make no floor.
+    return task.levels([60.0], [0.0, 10.0]) if isinstance(modem, TrellisModem) else []
 
 
 def _start_from(start: Modem, modem: Modem) -> None:
-    alike = ("coherent", "memory")
+    alike = ("coherent", "memory", "informed")
     if type(start) is type(modem) and all(
         start.settings().get(name) == modem.settings().get(name) for name in alike
     ):
@@ -103,6 +216,6 @@ def _start_from(start: Modem, modem: Modem) -> None:
         modem.adopt(start.codebook)
     else:
         raise InputError(
-            f"above k={MAX_MATCHED_BITS}, matched is a trellis code, and can start only from one "
-            f"of the same CSI level and memory, which {start.name} is not"
+            f"above k={MAX_LEARNED_BITS}, matched is a trellis code, and can start only from one "
+            f"with the same CSI level, memory and receiver, which {start.name} is not"
         )

@@ -16,11 +16,14 @@ Separation = Callable[[Tensor, Tensor, float], Tensor]
 
 
 def separation_on(link: Link) -> Separation:
-    if link.channel == "awgn":
-        return euclidean
-    if link.csi == "none":
-        return _by_energy if link.fading == "use" else _by_direction
-    return _by_product if link.fading == "use" else euclidean
+    if link.channel == "rayleigh" and link.csi == "none":
+        return _by_energy if is_per_use(link) else _by_direction
+    return _by_product if is_per_use(link) else euclidean
+
+
+def is_per_use(link: Link) -> bool:
+    """Whether each use has a fade of its own."""
+    return link.fading == "use"
 
 
 def euclidean(a: Tensor, b: Tensor, noise: float) -> Tensor:

@@ -6,6 +6,8 @@ from torch import Tensor
 from shortblock.core.labels import label_table
 from shortblock.modulation.lattices import ball_cut, grid, root_lattices, shell_cut
 from shortblock.modulation.linear import linear_code
+from shortblock.modulation.power import Constraint
+from shortblock.modulation.uncoded import gray_points
 
 # Above this many dimensions the root lattices are sparse, and codes make better starts.
 _LATTICE_DIMENSIONS = 12
@@ -20,21 +22,22 @@ def random_starts(count: int, k: int, n: int, generator: torch.Generator) -> Ten
     return points.reshape(count, 2**k, n, 2)
 
 
-def constructed_starts(k: int, n: int, power: str, generator: torch.Generator) -> Tensor:
+def constructed_starts(k: int, n: int, limits: Constraint, generator: torch.Generator) -> Tensor:
     """Gray QAM, cuts of lattices and linear codes, where k and n have them."""
-    dimensions = 2 * n
+    dimensions = n if limits.real else 2 * n
     starts = [grid(k, dimensions)]
-    if dimensions <= _LATTICE_DIMENSIONS:
+    if 2 <= dimensions <= _LATTICE_DIMENSIONS:
         for basis in root_lattices(dimensions):
-            shell = power == "block"
+            shell = limits.power == "block"
             starts.append(shell_cut(basis, k) if shell else ball_cut(basis, k, generator))
     if k < dimensions:
         starts.append(linear_code(k, dimensions, 2, generator))
-    if k < dimensions and k % 2 == 0:
+    if k < dimensions and k % 2 == dimensions % 2 == 0:
         starts.append(linear_code(k, dimensions, 4, generator))
         # A fine code with one use more stays good when that use is cut off.
         starts.append(linear_code(k, dimensions + 2, 4, generator)[:, :dimensions])
-    return torch.stack(starts).reshape(len(starts), -1, n, 2)
+    points = torch.stack(starts).reshape(len(starts), 2**k, n, -1)
+    return torch.cat([points, 0 * points], 3) if limits.real else points
 
 
 def rotated(starts: Tensor, generator: torch.Generator) -> Tensor:
@@ -43,3 +46,8 @@ def rotated(starts: Tensor, generator: torch.Generator) -> Tensor:
     draws = torch.randn(len(starts), size, size, dtype=torch.float32, generator=generator)
     turned: Tensor = starts.flatten(-2) @ torch.linalg.qr(draws).Q
     return turned.reshape(starts.shape)
+
+
+def stand_in(k: int, n: int) -> Tensor:
+    """Complex `[2**k, n]` for a modem that is checked before its search has run."""
+    return gray_points(1, "psk")[torch.arange(2**k) % 2, None].repeat(1, n)

@@ -1,0 +1,94 @@
+"""Two modems' error rates at a trainer's levels, on the same bits, fades and noise."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import keyed_generator, random_bits
+from shortblock.links.fades import ImportanceSampledFades
+from shortblock.modems.checks import evaluating
+from shortblock.training.trainer import Trainer
+
+MARGIN = 1.1
+"""The ratio of errors that counts as being behind. Not knowing N0 alone costs about half of it."""
+_ROUNDS = 4
+# No level counts for more than one that is known to this relative error.
+_EVEN_WEIGHT = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class Standing:
+    """Our errors over those of `rival`. Tensors have an entry for each of the trainer's levels."""
+
+    rival: Modem
+    logs: Tensor
+    """The logarithm of the ratio."""
+    deviations: Tensor
+    """Its standard error."""
+    ratio: float
+    low: float
+    high: float
+    """The geometric mean over the levels, and its 95% interval."""
+
+    def lags(self) -> Tensor:
+        """The ratio at each level where we are clearly behind, and 1 elsewhere."""
+        behind = (self.logs > math.log(MARGIN)) & (self.logs > 2 * self.deviations)
+        return self.logs.exp().where(behind, 1)
+
+
+def standing(trainer: Trainer[Any], ours: Modem, rival: Modem, *, by_words: bool) -> Standing:
+    """Measure in rounds, each on the levels at which it is still open whether we are behind."""
+    counts, device = Counter(trainer.levels), trainer.task.device
+    rows = torch.tensor([trainer.levels.index(level) for level in counts], device=device)
+    blocks = 2**14 if ours.k <= 12 else 2**12
+    sums = torch.zeros(len(trainer.levels), 5, dtype=torch.float64, device=device)
+    unsettled = rows
+    for turn in range(_ROUNDS):
+        drawn = unsettled.repeat(max(blocks // len(unsettled), 64))
+        a, b = (_errors(trainer, modem, drawn, turn, by_words) for modem in (ours, rival))
+        sums.index_add_(0, drawn, torch.stack([a, b, a * a, a * b, b * b], 1).double())
+        logs, variances = _log_ratios(sums)
+        unsettled = rows[((logs - math.log(MARGIN)).square() < 4 * variances)[rows]]
+        if not len(unsettled):
+            break
+    trainer.task.channel.attach(ours)
+    weights = sums.new_tensor([*counts.values()]) / (variances[rows] + _EVEN_WEIGHT**2)
+    weights /= weights.sum()
+    mean, spread = float(weights @ logs[rows]), float(weights.square() @ variances[rows]) ** 0.5
+    ratio, low, high = (math.exp(mean + side * 1.96 * spread) for side in (0, -1, 1))
+    return Standing(rival, logs, variances.sqrt(), ratio, low, high)
+
+
+def best_of(trainer: Trainer[Any], modems: list[Modem], *, by_words: bool) -> Modem:
+    """The one that makes the fewest errors. Each is measured against the best before it."""
+    best, *others = modems
+    for other in others:
+        if standing(trainer, best, other, by_words=by_words).ratio > 1:
+            best = other
+    return best
+
+
+def _errors(trainer: Trainer[Any], modem: Modem, rows: Tensor, turn: int, by_words: bool) -> Tensor:
+    """Each block's wrong bits, or whether it has any, times its weight."""
+    generator = keyed_generator("rivals", trainer.task.seed, turn, device=rows.device)
+    with evaluating(modem):
+        trainer.task.channel.attach(modem)
+        bits = random_bits((len(rows), modem.k), generator)
+        x = modem.encode(bits)
+        y, csi, weight = trainer.transmit(x, rows, ImportanceSampledFades(), generator)
+        wrong = (modem.decide(y, csi) if by_words else modem.decode(y, csi) > 0) != (bits > 0)
+    return torch.mul(weight, wrong.any(1) if by_words else wrong.sum(1))
+
+
+def _log_ratios(sums: Tensor) -> tuple[Tensor, Tensor]:
+    """From the sums of a, b, a², ab and b²: ln(Σa/Σb), and its variance by the delta method."""
+    a, b, aa, ab, bb = sums.unbind(1)
+    # One typical error more on each side keeps a level with few or none from settling anything.
+    one = (aa + bb + 1e-30) / (a + b + 1e-30)
+    a, b, aa, bb = a + one, b + one, aa + one**2, bb + one**2
+    return (a / b).log(), aa / a**2 - 2 * ab / (a * b) + bb / b**2
