@@ -1,6 +1,6 @@
 """Speed on the relay, beside the published network in the same run: `make bench`.
 
-    python benchmarks/relay_speed.py [decoding] [simulating] [training] [--keras PYTHON]
+    python benchmarks/relay_speed.py [decoding] [simulating] [shortlist] [training] [--keras PYTHON]
 
 `--keras` is an interpreter that has TensorFlow. The published network's training is timed for
 `--fraction` of its epochs and scaled up. Blocks are an even mix of the six RSI levels at 30 dB.
@@ -20,7 +20,7 @@ import shortblock as sb
 from shortblock.compute.devices import pick_device
 from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.core.text import aligned
-from shortblock.links.fades import PlainFades
+from shortblock.links.fades import ImportanceSampledFades, PlainFades
 from shortblock.links.transmission import Level, channel_for, conditions_at, send
 
 RSI = [-60, -20, -10, 0, 10, 20]
@@ -52,6 +52,14 @@ def seconds(call, budget=0.0):
     return median(times[1:])
 
 
+def received(modem, blocks, levels, fades):
+    generator = keyed_generator("bench", device=modem.device)
+    rows = torch.arange(blocks, device=modem.device) % len(levels)
+    conditions = conditions_at([Level(30, rsi) for rsi in levels], modem.k / modem.n, rows)
+    bits = random_bits((blocks, modem.k), generator)
+    return bits, send(modem.encode(bits), channel_for(modem.link), conditions, fades, generator)
+
+
 def keras_report(options, csi, fraction):
     script = Path(__file__).with_name("keras_autoencoder.py")
     command = [options.keras, script, f"--csi={csi}", f"--fraction={fraction}"]
@@ -68,11 +76,7 @@ def decoding(options):
     for name, blocks in MODEMS.items():
         modem = sb.load(name, channel="relay").to(options.device)
         blocks *= 1 if options.device.type == "cpu" else 16
-        generator = keyed_generator("bench", device=options.device)
-        rows = torch.arange(blocks, device=options.device) % len(RSI)
-        conditions = conditions_at([Level(30, rsi) for rsi in RSI], modem.k / modem.n, rows)
-        x = modem.encode(random_bits((blocks, modem.k), generator))
-        y, csi, _ = send(x, channel_for(modem.link), conditions, PlainFades(), generator)
+        _, (y, csi, _) = received(modem, blocks, RSI, PlainFades())
 
         def decode(y, csi, modem=modem):
             return modem.decode(y, csi)[-1].cpu()
@@ -96,6 +100,21 @@ def simulating(options):
     yield f"importance sampling at BER {sampled.ber:.1e}", f"{gain:,.0f} times fewer blocks"
 
 
+def shortlist(options):
+    """Bit errors on the same blocks, over those of rescoring every codeword."""
+    yield "16qam+hamming at RSI", "exact", "loop"
+    modem = sb.load("16qam+hamming:exact", channel="relay").to(options.device)
+    exact = modem.active_receiver(sb.CSI())
+    code = exact.prepare(modem.codebook)
+    for rsi in (-60, 0, 20):
+        bits, (y, csi, weight) = received(modem, 5000, [rsi], ImportanceSampledFades())
+        full, *others = (
+            ((receiver(y, csi, code) > 0) != bits).sum(1).float() @ weight
+            for receiver in (exact.mixture, exact, exact.loop)
+        )
+        yield f"{rsi} dB", *(f"{errors / full:.3f}" for errors in others)
+
+
 def training(options):
     yield "", "training, s"
     sb.train(k=2, n=2, steps=1)  # torch loads its optimisers on first use
@@ -114,7 +133,7 @@ def training(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (decoding, simulating, training)}
+    parts = {part.__name__: part for part in (decoding, simulating, shortlist, training)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; by default, all")
     parser.add_argument("--keras", metavar="PYTHON")

@@ -12,6 +12,7 @@ import shortblock as sb
 # Each receiver, and the reads that its stages may make.
 CASES = [
     ("16qam", sb.Link("awgn"), 0),
+    ("qpsk+hamming", sb.Link("rayleigh"), 1),
     ("dqpsk+hamming", sb.Link("rayleigh", "none", fading="block"), 0),
     ("16qam+hamming:hard", sb.Link("relay", "fading"), 0),
     ("qpsk+hamming:nearest", sb.Link("relay"), 0),
@@ -19,6 +20,8 @@ CASES = [
     ("qpsk+hamming:genie", sb.Link("relay", "genie"), 0),
     ("qpsk+hamming", sb.Link("relay", "fading"), 1),
     ("d8psk+hamming", sb.Link("relay", "none", "fixed"), 1),
+    ("matched-8", sb.Link("relay", "fading"), 1),
+    ("matched-12-nocsi", sb.Link("relay", "none", "fixed"), 0),
 ]
 
 

@@ -95,6 +95,17 @@ def test_a_codebook_too_large_for_one_tile_has_the_same_posterior():
     assert torch.equal(modem.encode(modem.decide(y, csi)), modem.codebook[scores.argmax(1)])
 
 
+def test_faded_uses_decide_however_strong_the_others_are():
+    # Hamming words that differ in three uses agree on the other four, which here are at 80 dB.
+    modem, generator = sb.load("qpsk+hamming", channel="rayleigh"), keyed_generator(5)
+    h = complex_normal((200, 7), generator) * torch.tensor([1e-4, 1e-4, 1e-4, 1, 1, 1, 1])
+    y = h * modem.codebook[:200] + 1e-4 * complex_normal((200, 7), generator)
+    scores = -(abs(precise(y)[:, None] - precise(h)[:, None] * precise(modem.codebook)) ** 2) / 1e-8
+    csi = sb.CSI(h=h, noise_power=1e-8)
+    assert_llrs_close(modem.decode(y, csi), llrs_from_scores(scores.sum(2)))
+    assert torch.equal(modem.encode(modem.decide(y, csi)), modem.codebook[scores.sum(2).argmax(1)])
+
+
 def test_genie_knows_of_a_noisier_relay():
     link = sb.Link("relay", "genie", effects="relay_noise=8 gain_rd=5")
     llr, blocks = decoded(link, "genie", 15, 0)

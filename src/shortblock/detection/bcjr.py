@@ -166,16 +166,6 @@ class TrellisSearch:
         return torch.unflatten(matmul(self.sides[len(mass).bit_length() - 1], mass), 0, (2, -1))
 
 
-def trellis_llrs(
-    y: SplitComplex, belief: Belief, trellis: Trellis, symbols: list[SplitComplex]
-) -> Tensor:
-    return (
-        TrellisSearch(trellis, [torch.stack(use, 1) for use in symbols], False)
-        .llrs(y, belief)
-        .contiguous()
-    )
-
-
 def _filter(y: SplitComplex, belief: Belief) -> _Filter:
     white = innovations(y, belief)
     u, d = white.u.times(white.turn), white.d.times(white.turn)

@@ -1,5 +1,7 @@
 """The exact posterior on `awgn` and `rayleigh`."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -10,6 +12,11 @@ from shortblock.detection.codewords import Codewords, energy_features, linear_fe
 from shortblock.detection.exhaustive import Metric, ScoringReceiver
 from shortblock.detection.likelihood import Belief, Form, form_metric
 from shortblock.detection.posterior import LOG2_E, MIN_NOISE
+from shortblock.detection.stages import redone
+
+# Scores are as large as Σ|h|²/N0. Above this, their rounding in float32 swamps the faded uses,
+# which alone tell apart codewords that agree on the others.
+_MOST_SNR = 1e5
 
 
 class DirectReceiver(ScoringReceiver):
@@ -22,7 +29,7 @@ class DirectReceiver(ScoringReceiver):
 
     def __init__(self, link: Link) -> None:
         super().__init__()
-        self.link = link
+        self.link, self.precise = link, _InDoublePrecision()
 
     def terms(self, n: int) -> int:
         return 3 * n
@@ -42,6 +49,35 @@ class DirectReceiver(ScoringReceiver):
         if self.link.fading == "use":
             return _uncertain_gains(signal, h, error, noise)
         return _uncertain_gain(signal, h.at(0), error, noise)
+
+    def reduced(
+        self, y: Tensor, csi: CSI, code: Codewords, reduce: Callable[[Metric, Codewords], Tensor]
+    ) -> Tensor:
+        """Blocks with known fades that differ by use take a second stage at a very high SNR."""
+        first, h = super().reduced(y, csi, code, reduce), csi.h
+        if h is None or h.shape[-1] == 1 or csi.estimation_error is not None:
+            return first
+        if code.codebook.requires_grad or torch.compiler.is_exporting():
+            return first  # graphs keep to float32
+        strong = torch.view_as_real(h).flatten(1).square().sum(1) > _MOST_SNR * csi.noise_power
+        return redone(first, strong, lambda at: self.precise.reduced(y[at], csi[at], code, reduce))
+
+
+class _InDoublePrecision(ScoringReceiver):
+    """−‖y − h·c‖²/N0, which is small for a likely codeword however large its terms are."""
+
+    def metric(self, y: Tensor, csi: CSI) -> Metric:
+        y, h = y.to(torch.complex128), csi.need("h").to(torch.complex128)
+        signal, gain = _by_use(y), _by_use(h)
+        energy = signal.energy().sum(0, keepdim=True)
+        terms = torch.cat([*signal.times_conjugate(gain), gain.energy(), -energy]).sum(1)
+        scale = LOG2_E / csi.need("noise_power").clamp_min(MIN_NOISE).double()
+        return Metric(lambda code, terms: code.dot(_doubled, terms).float(), (terms * scale,))
+
+
+def _doubled(codebook: Tensor) -> Tensor:
+    features = _distance_features(codebook.to(torch.complex128))
+    return torch.cat([features, torch.ones_like(features[:, :1])], 1)
 
 
 def _by_use(z: Tensor) -> SplitComplex:

@@ -1,10 +1,9 @@
-"""Shrinking a block's LLRs to the size that they deserve, with their signs as they are."""
+"""LLR calibration: a block's LLRs at the size that they deserve, with the same signs."""
 
 import torch
 from torch import Tensor
 
 from shortblock.compute.split_complex import SplitComplex
-from shortblock.compute.tiles import in_batches
 from shortblock.core.csi import CSI
 from shortblock.core.identity import Identity
 from shortblock.designs.matched.receiver import TINY, Perceptron
@@ -15,7 +14,7 @@ _WIDTH = 16
 class LlrCalibration(Perceptron):
     """Sets a scale and a ceiling for each block's LLRs, from summaries of it and of them.
 
-    A receiver that is not told the noise level takes a block to be as clean as those that it was
+    A receiver that is not told the noise level expects blocks as clean as those that it was
     trained on. In more noise its signs stay good, but it is far too sure of them.
     """
 
@@ -45,16 +44,5 @@ class LlrCalibration(Perceptron):
         columns = llr.T.contiguous()
         return self.shrunk(columns, self.summary(columns, y, csi)).T
 
-    def tempered(self, llr: Tensor, y: Tensor, csi: CSI) -> Tensor:
-        """LLRs `[blocks, k]`, in and out."""
-
-        def work(rows: slice) -> Tensor:
-            columns = llr[rows].T.contiguous()
-            return self.shrunk(columns, self.summary(columns, y[rows], csi[rows])).T
-
-        return in_batches(work, y, 2**14 if y.is_cpu else 2**22).contiguous()
-
     def declared_identity(self) -> Identity:
-        return Identity(
-            "Tempering",
-        )
+        return Identity("Tempering")

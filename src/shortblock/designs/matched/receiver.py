@@ -1,7 +1,6 @@
-"""The `matched` receiver: the loop's likelihood, with a tiny network in place of a prior."""
+"""The tiny network that stands in for a prior in the `matched` receiver."""
 
 from itertools import pairwise
-from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -10,9 +9,7 @@ from shortblock.compute.products import matmul
 from shortblock.compute.split_complex import SplitComplex
 from shortblock.core.csi import CSI
 from shortblock.core.identity import Identity
-from shortblock.detection.codewords import Codewords
-from shortblock.detection.exhaustive import Metric, ScoringReceiver
-from shortblock.detection.likelihood import Belief, gaussian_metric
+from shortblock.detection.likelihood import Belief
 
 TINY = 1e-18
 _WIDTH = 32
@@ -35,9 +32,7 @@ class Perceptron(nn.Module):
         return hidden
 
     def declared_identity(self) -> Identity:
-        return Identity(
-            "Perceptron",
-        )
+        return Identity("Perceptron")
 
 
 def aligned(y: Tensor, csi: CSI, coherent: bool) -> tuple[SplitComplex, list[Tensor]]:
@@ -45,10 +40,8 @@ def aligned(y: Tensor, csi: CSI, coherent: bool) -> tuple[SplitComplex, list[Ten
     if not coherent:
         return SplitComplex.of(y), []
     h_sr, h_rd = SplitComplex.of(csi.need("h_sr")), SplitComplex.of(csi.need("h_rd"))
-    return SplitComplex.of(y).times_conjugate(h_sr.times(h_rd).polar()[1]), [
-        h_sr.energy(),
-        h_rd.energy(),
-    ]
+    phase = h_sr.times(h_rd).polar()[1]
+    return SplitComplex.of(y).times_conjugate(phase), [h_sr.energy(), h_rd.energy()]
 
 
 class BeliefNetwork(Perceptron):
@@ -102,26 +95,12 @@ class BeliefNetwork(Perceptron):
         return Identity("BeliefNetwork", coherent=self.coherent)
 
 
-_Scoring: Any = ScoringReceiver
-
-
-class LearnedReceiver(_Scoring):  # type: ignore[misc]
-    name = "matched"
+class LearnedReceiver(nn.Module):
+    """Holds a table's network, under the names that model files give its weights."""
 
     def __init__(self, n: int, coherent: bool) -> None:
         super().__init__()
         self.network = BeliefNetwork(n, coherent)
 
-    def metric(self, y: Tensor, csi: CSI) -> Metric:
-        return gaussian_metric(*self.network.belief(y, csi))
-
-    def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
-        return cast(Tensor, super().forward(y, csi, Codewords(codebook)))
-
-    def decide(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
-        return cast(Tensor, super().decide(y, csi, Codewords(codebook)))
-
     def declared_identity(self) -> Identity:
-        return Identity(
-            "LearnedReceiver",
-        )
+        return Identity("LearnedReceiver")
