@@ -228,11 +228,11 @@ def test_tempering_keeps_every_decision_and_gains_information_in_noise(name):
 
 
 @pytest.mark.filterwarnings("ignore:verdict")
-def test_only_the_default_mix_of_levels_is_tempered(tmp_path):
+def test_llrs_are_calibrated_at_named_levels_too(tmp_path):
     sb.train(k=4, steps=20).save(tmp_path / "mixed.safetensors")
     mixed = sb.load(tmp_path / "mixed.safetensors")
     assert mixed.tempering is not None
-    assert sb.train(start=mixed, steps=20, ebn0=10).tempering is None
+    assert sb.train(start=mixed, steps=20, ebn0=10).tempering is not None
 
 
 @pytest.mark.parametrize(("low", "status"), [(0.9, "converged"), (1.2, "beaten")])
