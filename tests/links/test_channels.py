@@ -7,8 +7,8 @@ import shortblock as sb
 from shortblock.core.random_streams import complex_normal, keyed_generator
 from shortblock.links.fades import ImportanceSampledFades
 from shortblock.links.gain_rules import variable_gain
+from shortblock.links.relay_power import relay_power
 from shortblock.links.transmission import channel_for, send
-from shortblock.theory.relay import relay_power
 
 QPSK = sb.load("qpsk+hamming")
 

@@ -1,25 +1,98 @@
-"""What the built-in channels share: gains, noise, hardware, and the limit on what is known."""
+"""What the built-in links share. Each class owns its options, defaults and two steps."""
 
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Generic, Self, TypeVar
 
 import torch
 from torch import Tensor
 
-from shortblock.core.channel import Channel, Conditions, Fades
+from shortblock.core.channel import Channel, Conditions, Fades, Reception
 from shortblock.core.csi import CSI, LEVEL_OF
+from shortblock.core.effects import hardware_at
 from shortblock.core.errors import InputError
+from shortblock.core.identity import Identity, is_ours
 from shortblock.core.link import CHOICES, Link
 from shortblock.core.random_streams import complex_normal
 from shortblock.links.fades import PlainFades, rician
 from shortblock.links.hardware import Hardware
 
+Gains = TypeVar("Gains")
 
-class BuiltInChannel(Channel):
+
+class BuiltInChannel(Channel, Generic[Gains]):
+    """A link in two steps: `draw` its gains, then `apply` them."""
+
+    kind: ClassVar[str]
+    """Its name in the ids of stored results."""
+    options: ClassVar[frozenset[str]] = frozenset({"csi"})
+    """The fields of `Link` that it takes."""
+    effect_names: ClassVar[frozenset[str]] = frozenset(hardware_at("source", "destination"))
+    default_ebn0: ClassVar[str]
+    """The sweep of `simulate`, if none is given."""
+    runs_on_gpu = True
+
     def __init__(self, link: Link) -> None:
-        self.link, self.effects = link, link.effect_values
+        self.link, self.effects = link, dict(link.effect_values)
         self.source, self.destination = Hardware(link, "source"), Hardware(link, "destination")
         self.pilots = int(self.effects.get("pilots", 0))
+
+    @classmethod
+    @abstractmethod
+    def defaults(cls, coherent: bool) -> Link:
+        """Its options for a modem that uses CSI, or for one that does not."""
+
+    @classmethod
+    def complete(cls, asked: Link, memory: Link, coherent: bool) -> Link:
+        """What is `asked`, then what a model remembers, then the defaults."""
+        link = asked.over(memory).over(cls.defaults(coherent))
+        if "pilots" in link.effect_values:
+            return asked.over(cls.defaults_with_pilots()).over(link)
+        return link
+
+    @classmethod
+    def defaults_with_pilots(cls) -> Link:
+        """Pilots show the end-to-end gain and no more."""
+        return Link(csi="fading")
+
+    @classmethod
+    def check(cls, link: Link) -> None:
+        """Refuse options and effects that do not go together."""
+        effects = link.effect_values
+        for name in effects:
+            saturation = name.replace("smoothness", "saturation")
+            if name.endswith("smoothness") and saturation not in effects:
+                raise InputError(f"{name} shapes a saturation: give that too")
+        if (
+            "pilots" in effects
+            and not link.coherence
+            and (link.csi != "fading" or link.fading == "use")
+        ):
+            raise InputError("pilots needs CSI fading and block fades")
+
+    @classmethod
+    def time_share(cls, link: Link) -> float:
+        """The share of the time in which the source may send."""
+        return 0.5 if link.duplex == "half" else 1.0
+
+    @abstractmethod
+    def draw(
+        self, shape: torch.Size, conditions: Conditions, fades: Fades, generator: torch.Generator
+    ) -> tuple[Gains, Tensor]:
+        """The gains for symbols of `shape` `[trials, blocks, n]`, and each trial's weight."""
+
+    @abstractmethod
+    def apply(
+        self, x: Tensor, gains: Gains, conditions: Conditions, generator: torch.Generator
+    ) -> tuple[Tensor, CSI]:
+        """What arrives of `x` under `gains`, and what the destination knows."""
+
+    def transmit(
+        self, x: Tensor, conditions: Conditions, fades: Fades, generator: torch.Generator
+    ) -> Reception:
+        conditions = self.completed(conditions, x.shape[2])
+        gains, weight = self.draw(x.shape, conditions, fades, generator)
+        return Reception(*self.apply(x, gains, conditions, generator), weight)
 
     @property
     def name(self) -> str:
@@ -27,8 +100,8 @@ class BuiltInChannel(Channel):
 
     @property
     def is_ideal(self) -> bool:
-        ours = type(self).__module__.startswith("shortblock.")
-        return ours and not self.effects and self.link.relay_gain != "agc"
+        plain = not (self.effects or self.link.coherence) and self.link.relay_gain != "agc"
+        return plain and is_ours(self)
 
     @property
     def is_rayleigh(self) -> bool:
@@ -38,7 +111,13 @@ class BuiltInChannel(Channel):
     def for_link(self, link: Link) -> Self:
         return self if link == self.link else type(self)(link)
 
-    def gains(
+    def remembered(self) -> Link:
+        return self.link if is_ours(self) else super().remembered()
+
+    def declared_identity(self) -> Identity:
+        return Identity(self.kind, pilots=self.pilots)
+
+    def unit_gains(
         self,
         hops: tuple[str, ...],
         shape: tuple[int, ...],
@@ -46,21 +125,25 @@ class BuiltInChannel(Channel):
         fades: Fades,
         generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
-        """Gains of unit mean power and `shape`, whose last axis runs over `hops`, and weights."""
+        """Gains of unit mean power and `shape`, whose last axis runs over `hops`, and weights.
+
+        A hop with no name has no line of sight.
+        """
         if self.is_rayleigh:
             return fades.draw(shape, depth, generator)
         scatter, weight = PlainFades().draw(shape, depth, generator)
-        factors = [self.effects.get(f"rician_{hop}", self.effects.get("rician")) for hop in hops]
+        effects = self.effects
+        factors = [effects.get(f"rician_{h}", effects.get("rician")) if h else None for h in hops]
         pairs = zip(scatter.unbind(-1), factors, strict=True)
         return torch.stack([rician(*pair, generator) for pair in pairs], -1), weight
 
-    def charged(self, conditions: Conditions, n: int) -> Conditions:
+    def completed(self, conditions: Conditions, n: int) -> Conditions:
         """The conditions once pilots, which carry no bits, have had their share of Eb."""
         if not self.pilots:
             return conditions
         if conditions.estimation_error is not None:
             raise InputError("pilots set the quality of the CSI themselves: leave csi_quality out")
-        return replace(conditions, noise_power=conditions.noise_power * (n + self.pilots) / n)
+        return replace(conditions, noise_power=conditions.noise_power * self.charged_uses(n) / n)
 
     def arrive(self, signal: Tensor, conditions: Conditions, generator: torch.Generator) -> Tensor:
         """`signal` with the destination's noise and hardware."""
@@ -70,13 +153,18 @@ class BuiltInChannel(Channel):
         """The long-term conditions, and as much of `state` as the link's CSI level allows."""
         rank = CHOICES["csi"].index
         level = rank(str(self.link.csi))
-        allowed = {name: value for name, value in state.items() if rank(LEVEL_OF[name]) <= level}
+        allowed = {key: v for key, v in state.items() if rank(LEVEL_OF.get(key, "none")) <= level}
         long_term = CSI(**vars(conditions)).map(lambda value: value[:, None].expand(y.shape[:2]))
         return CSI(**allowed, **long_term.known())
 
 
 def add_noise(signal: Tensor, power: Tensor, generator: torch.Generator) -> Tensor:
-    """`signal` `[trials, blocks, n]` plus complex Gaussian noise of `power` `[trials]`."""
+    """`signal` `[trials, ...]` plus complex Gaussian noise of `power` `[trials]`."""
     noise = complex_normal(signal.shape, generator)
     torch.view_as_real(noise).flatten(1).mul_(power.sqrt()[:, None])
     return signal + noise
+
+
+def neighbours(x: Tensor, back: int) -> Tensor:
+    """For each block of `x` `[trials, blocks, n]`, the one `back` places before it in the batch."""
+    return x.flatten(0, 1).roll(back, 0).reshape(x.shape)

@@ -1,6 +1,5 @@
 """How the relay sets its gain α."""
 
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Protocol
@@ -37,7 +36,8 @@ class FixedGain:
         if self.power is None:
             return (self.first_hop + rsi + noise).rsqrt()
         # Over the fades, E|h_rr|^2j = j!·σ_rr^2j.
-        counts = noise.new_tensor([math.factorial(j) * (1 - j / self.n) for j in range(self.n)])
+        j = torch.arange(self.n, dtype=noise.dtype, device=noise.device)
+        counts = j.clamp_min(1).cumprod(0) * (1 - j / self.n)
         return _unit_gain(counts * ((self.first_hop + noise) / self.power)[..., None], rsi)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
+from shortblock.core.effects import hardware_at
 from shortblock.core.link import Link
 from shortblock.core.random_streams import complex_normal
 from shortblock.core.units import from_db
@@ -27,14 +28,24 @@ class Hardware:
         self.values = {
             name.removeprefix(f"{place}_"): value
             for name, value in link.effect_values.items()
-            if name.startswith(f"{place}_")
+            if name in hardware_at(place)
         }
 
-    def __call__(self, signal: Tensor, generator: torch.Generator) -> Tensor:
-        return self.prepare(signal.shape, generator)(signal, slice(None))
+    @property
+    def acts(self) -> bool:
+        return bool(self.values)
 
-    def prepare(self, shape: tuple[int, ...], generator: torch.Generator) -> Stage:
-        """Draw the randomness of whole blocks, so that a loop can then go a use at a time."""
+    def __call__(self, signal: Tensor, generator: torch.Generator, origin: int = 0) -> Tensor:
+        distort = self.prepare(signal.shape, generator, origin)
+        return signal if distort is None else distort(signal, slice(None))
+
+    def prepare(
+        self, shape: tuple[int, ...], generator: torch.Generator, origin: int = 0
+    ) -> Stage | None:
+        """Draw the randomness of whole blocks, so that a loop can then go a use at a time.
+
+        The CSI holds at the use `origin`, where the oscillator's phase is 0.
+        """
         values = self.values
         stages: list[Stage] = []
         if "bits" in values:
@@ -43,7 +54,7 @@ class Hardware:
             skew = values.get("iq_gain", 0.0), values.get("iq_phase", 0.0)
             stages.append(lambda z, _: unbalance(z, *skew))
         if {"phase_noise", "frequency_offset"} & values.keys():
-            turn = self._oscillator(shape, generator)
+            turn = self._oscillator(shape, generator, origin)
             stages.append(lambda z, uses: z * turn[..., uses])
         if "distortion" in values:
             error = math.sqrt(from_db(values["distortion"])) * complex_normal(shape, generator)
@@ -57,14 +68,16 @@ class Hardware:
                 signal = stage(signal, uses)
             return signal
 
-        return distort
+        return distort if stages else None
 
-    def _oscillator(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
-        """A phase that is 0 at a block's first use, and then walks and drifts."""
+    def _oscillator(
+        self, shape: tuple[int, ...], generator: torch.Generator, origin: int
+    ) -> Tensor:
+        """A phase that walks and drifts."""
         jitter = math.radians(self.values.get("phase_noise", 0.0)) * math.sqrt(2)
         drift = 2 * math.pi * self.values.get("frequency_offset", 0.0)
         steps = drift + jitter * complex_normal(shape, generator).real
-        phase = steps.cumsum(-1) - steps[..., :1]
+        phase = (walk := steps.cumsum(-1)) - walk[..., origin, None]
         return torch.polar(torch.ones_like(phase), phase)
 
 

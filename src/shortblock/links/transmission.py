@@ -1,78 +1,26 @@
 """Sending a modem's codewords over a link."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import torch
 from torch import Tensor
 
 from shortblock.core.channel import Channel, Conditions, Fades, Reception
+from shortblock.core.channel import Level as Level
 from shortblock.core.errors import InputError
 from shortblock.core.link import Link
+from shortblock.core.random_streams import keyed_generator
 from shortblock.core.units import estimation_error, from_db, noise_power
-from shortblock.io.user_code import CLASS_REFERENCE, load_class
-from shortblock.links.base import BuiltInChannel
-from shortblock.links.decode_forward import DecodeAndForward
-from shortblock.links.direct import Awgn, Rayleigh
 from shortblock.links.estimated_gradient import with_estimated_gradient
-from shortblock.links.relay import Relay
 
-ChannelSource: TypeAlias = str | PathLike[str] | Channel
-
-_CHANNELS: dict[str, Callable[[Link], Channel]] = {
-    "awgn": Awgn,
-    "rayleigh": Rayleigh,
-    "relay": Relay,
-}
+ChannelSource: TypeAlias = str | PathLike[str] | Link | Channel
 
 
-def open_channel(channel: ChannelSource | None) -> str | Channel | None:
-    """A built-in channel's name as it is; `mine.py:MyChannel` or a file of gains as a channel."""
-    if isinstance(channel, str) and CLASS_REFERENCE.fullmatch(channel):
-        try:
-            return load_class(channel, Channel)()  # type: ignore[type-abstract]
-        except TypeError as error:
-            raise InputError(f"cannot build {channel}: {error}") from error
-    if isinstance(channel, PathLike) or (isinstance(channel, str) and Path(channel).suffix):
-        from shortblock.links.measured import measured_channel
-
-        return measured_channel(channel)
-    return channel
-
-
-def channel_for(link: Link, own: str | Channel | None = None) -> Channel:
+def channel_for(link: Link, own: Channel | None = None) -> Channel:
     """The channel of a resolved link: the user's `own` object, if there is one, or a built-in."""
-    if isinstance(own, Channel):
-        return own.for_link(link)
-    if "decode_and_forward" in link.effect_values:
-        return DecodeAndForward(link)
-    return _CHANNELS[str(link.channel)](link)
-
-
-def asked_link(channel: str | Channel | None, **options: Any) -> Link:
-    """The link that a caller's arguments ask for. A user's class is a whole link already."""
-    if not isinstance(channel, Channel):
-        return Link(channel, **options)
-    given = {name: value for name, value in options.items() if value is not None}
-    if isinstance(channel, BuiltInChannel):
-        return replace(channel.link, **given)
-    for name, value in given.items():
-        if getattr(Link(**{name: value}), name) != getattr(channel.link, name):
-            raise InputError(f"{name} cannot be set for {channel.name}: set it in its link")
-    return replace(channel.link, effects=channel.link.effects or "")
-
-
-@dataclass(frozen=True)
-class Level:
-    """One operating point, in the units that users give."""
-
-    ebn0_db: float
-    rsi_db: float | None = None
-    csi_quality: float = math.inf
+    return link.kind(link) if own is None else own.for_link(link)
 
 
 def conditions_at(levels: Sequence[Level], rate: float, rows: Tensor) -> Conditions:
@@ -99,6 +47,12 @@ def send(
 ) -> Reception:
     """Codewords `[trials, n]`, each spanning `blocks` fades → what `Modem.decode` takes."""
 
+    if not (x.is_cpu or channel.runs_on_gpu):
+        seed = int(torch.randint(2**62, (), generator=generator, device=x.device))
+        on_cpu = x.cpu(), channel, conditions.map(Tensor.cpu), fades, keyed_generator(seed)
+        y, csi, weight = send(*on_cpu, blocks)
+        return Reception(y.to(x.device), csi.map(lambda v: v.to(x.device)), weight.to(x.device))
+
     def transmit(sent: Tensor) -> Reception:
         return channel.transmit(sent, conditions, fades, generator)
 
@@ -109,4 +63,5 @@ def send(
         y, csi, weight = transmit(sent)
     if x.requires_grad and not y.requires_grad:
         raise InputError(f"{channel.name} passes no gradient: set differentiable = False in it")
-    return Reception(y.reshape(x.shape), csi if blocks > 1 else csi[:, 0], weight)
+    # The blocks of a codeword follow one another along the last axis.
+    return Reception(y.movedim(1, -2).flatten(-2), csi if blocks > 1 else csi[:, 0], weight)

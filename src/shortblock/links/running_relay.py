@@ -1,0 +1,161 @@
+"""The relay as it is built: its loop is never emptied, and its echo has any delay.
+
+z[t] = α·(Σ h_sr,p·x[t−p] + Σ h_rr,l·z[t−l] + w_r[t])
+y[t] = Σ h_rd,p·z[t−p] + Σ h_sd,p·x[t+1−p] + w_d[t]        at each antenna
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from shortblock.core.channel import Conditions, Fades, Level
+from shortblock.core.csi import CSI
+from shortblock.core.errors import InputError
+from shortblock.core.link import Link
+from shortblock.core.modem import Modem
+from shortblock.core.random_streams import complex_normal
+from shortblock.links.base import add_noise
+from shortblock.links.fades import rician
+from shortblock.links.feedback import looped, unit_power_gain
+from shortblock.links.frames import FramedChannel
+from shortblock.links.gain_rules import gain_rule
+from shortblock.links.relayed import RelayedChannel
+from shortblock.modulation.power import energy
+
+
+class RunningGains(NamedTuple):
+    first: Tensor
+    """`[trials, frames, hops, paths]`, of unit power, at a frame's first use. The hops are that to
+    the relay, those from it to each antenna, and any direct ones."""
+    hops: Tensor
+    """The same at each knot, with their powers."""
+    h_rr: dict[int, Tensor]
+    """`[trials, frames, knots]` for each delay that has an echo."""
+    alpha: Tensor
+
+
+class RunningRelay(FramedChannel[RunningGains], RelayedChannel[RunningGains]):
+    kind = "RunningRelay"
+    options = FramedChannel.options | RelayedChannel.options | {"loop"}
+
+    @classmethod
+    def defaults(cls, coherent: bool) -> Link:
+        return Link(csi="fading" if coherent else "none", relay_gain="variable", duplex="full")
+
+    @classmethod
+    def complete(cls, asked: Link, memory: Link, coherent: bool) -> Link:
+        if memory.relay_gain == "fixed" and not memory.coherence:
+            memory = replace(memory, relay_gain=None)  # it would run away in a frame
+        return super().complete(asked, memory, coherent)
+
+    @classmethod
+    def check(cls, link: Link) -> None:
+        super().check(link)
+        if link.loop and not link.has_loop:
+            raise InputError("loop needs full duplex")
+        if cls(link).can_run_away:
+            raise InputError(
+                "a fixed gain can run away in a frame: add --effect relay_saturation=DB, or use "
+                "--relay-gain variable"
+            )
+
+    def fade_count(self, n: int) -> int:
+        return len(self._hops()) * len(self.link.path_shares) * self.is_rayleigh
+
+    def draw(
+        self, shape: torch.Size, conditions: Conditions, fades: Fades, generator: torch.Generator
+    ) -> tuple[RunningGains, Tensor]:
+        assert conditions.rsi_power is not None
+        names = [name for name, _ in self._hops()]
+        first, weight = self.hops(names, shape, self.depth(conditions), fades, generator)
+        hops = self._sized(self.spread(self.drifting(first, shape[2], generator), -2).unbind(2))
+        h_rr: dict[int, Tensor] = {}
+        for delay, share in enumerate(self.link.loop_shares, 1):
+            if share:
+                sight = None if h_rr else self.effects.get("rician_rr")
+                tap = rician(complex_normal(shape[:2], generator), sight, generator)
+                size = (share * conditions.rsi_power).sqrt()[:, None, None]
+                h_rr[delay] = size * self.drifting(tap, shape[2], generator)
+        alpha = self._gain(hops[0], h_rr, conditions)
+        return RunningGains(first, torch.stack(hops, 2), h_rr, alpha), weight
+
+    def apply(
+        self, x: Tensor, gains: RunningGains, conditions: Conditions, generator: torch.Generator
+    ) -> tuple[Tensor, CSI]:
+        uses, relayed = x.shape[2], slice(1, 1 + self.antennas)
+        sent = self.sent(x, generator)
+        z = self._forward(sent[..., :-1], uses, gains, conditions, generator)
+        signal = self.through(gains.hops[:, :, relayed], z[:, :, None])
+        if "direct_path" in self.effects:
+            # The relay is one use behind the source.
+            signal = signal + self.through(gains.hops[:, :, relayed.stop :], sent[:, :, None, 1:])
+        y, before = self.received(signal, uses, conditions, generator)
+
+        known = self._sized(self.known(gains.first, conditions, generator))
+        knot = self.lead_in(uses) // self.step if self.link.doppler else 0
+        h_rr = {delay: tap[..., knot, None] for delay, tap in gains.h_rr.items()}
+        alpha = gains.alpha[..., knot, None]
+        if conditions.estimation_error is not None:
+            alpha = self._gain(known[0][..., None], h_rr, conditions)
+        taps = [h_rr.get(delay + 1, 0j * alpha) for delay in range(len(self.link.loop_shares))]
+        state = {
+            "h_sr": self.as_csi(known[:1]),
+            "h_rd": self.as_csi(known[relayed]),
+            "h_rr": torch.cat(taps, -1).squeeze(-1),
+            "relay_gain": alpha[..., 0],
+            "before": before,
+        }
+        if direct := known[relayed.stop :]:
+            state["h_sd"] = self.as_csi(direct)
+        return y, self.reveal(y, conditions, **state)
+
+    def relay_columns(self, modem: Modem, level: Level) -> tuple[str, float | None, float | None]:
+        exact = self.link.relay_gain != "fixed" and not (self.hardware.acts or self.source.acts)
+        return "running", 1.0 if exact else self.sampled_power(modem, level), None
+
+    def relayed(
+        self, x: Tensor, gains: RunningGains, conditions: Conditions, generator: torch.Generator
+    ) -> Tensor:
+        sent = self.sent(x, generator)[..., :-1]
+        return self._forward(sent, x.shape[2], gains, conditions, generator)[..., -x.shape[2] :]
+
+    def _forward(
+        self,
+        sent: Tensor,
+        uses: int,
+        gains: RunningGains,
+        conditions: Conditions,
+        generator: torch.Generator,
+    ) -> Tensor:
+        """z, for all that is `sent` up to the end of a frame of `uses`."""
+        noise, total = self.relay_noise(conditions), sent.shape[2]
+        heard = add_noise(self.through(gains.hops[:, :, 0], sent), noise, generator)
+        poles = {lag: self.each_use(gains.alpha * tap, total) for lag, tap in gains.h_rr.items()}
+        distort = self.hardware.prepare(sent.shape, generator, origin=total - uses)
+        return looped(self.each_use(gains.alpha, total) * heard, poles, distort)
+
+    def _gain(self, h_sr: Tensor, h_rr: dict[int, Tensor], conditions: Conditions) -> Tensor:
+        """α `[trials, frames, knots]`, for `h_sr` `[trials, frames, paths, knots]`."""
+        assert conditions.rsi_power is not None
+        noise, rsi = (
+            self.relay_noise(conditions)[:, None, None],
+            conditions.rsi_power[:, None, None],
+        )
+        if self.link.relay_gain == "fixed":
+            hop = energy(h_sr[:, :, 0])
+            return gain_rule(self.link, 1)(hop, hop, noise, rsi).expand(hop.shape)
+        return unit_power_gain(h_sr.mT, h_rr, noise)
+
+    def _hops(self) -> list[tuple[str, float]]:
+        """Each hop's name, if it may have a line of sight, and its RMS gain."""
+        first, second = self.hop_sizes
+        hops = [("sr", first), *[("rd", second)] * self.antennas]
+        if (direct_db := self.effects.get("direct_path")) is not None:
+            hops += [("", math.pow(10, direct_db / 20))] * self.antennas
+        return hops
+
+    def _sized(self, hops: tuple[Tensor, ...]) -> list[Tensor]:
+        return [size * hop for (_, size), hop in zip(self._hops(), hops, strict=True)]
