@@ -11,6 +11,8 @@ _HOMES = {
     "Channel": "core.channel",
     "Conditions": "core.channel",
     "IncompleteFileError": "radio.receiver",
+    "Packet": "radio.packet_reader",
+    "decode_packets": "radio.packet_reader",
     "InputError": "core.errors",
     "Link": "core.link",
     "Modem": "core.modem",
@@ -51,6 +53,8 @@ if TYPE_CHECKING:
     from shortblock.export.sionna_blocks import SionnaMapper as SionnaMapper
     from shortblock.modems.loading import load as load
     from shortblock.modems.outer import OuterCoded as OuterCoded
+    from shortblock.radio.packet_reader import Packet as Packet
+    from shortblock.radio.packet_reader import decode_packets as decode_packets
     from shortblock.radio.propagation import apply_channel as apply_channel
     from shortblock.radio.receiver import IncompleteFileError as IncompleteFileError
     from shortblock.radio.receiver import decode_file as decode_file

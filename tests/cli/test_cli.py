@@ -12,8 +12,9 @@ from shortblock.simulation.store import read_results
 def test_train_simulate_plot(cli, refused):
     assert cli("train --channel relay --k 3 --n 3 --steps 20 -o m.safetensors").status == 0
     command = "simulate m.safetensors dqpsk+hamming:hard --ebn0 30 --rsi -60:40:20 --precision 0.3"
+    assert "relay power" in cli("simulate dqpsk+hamming:hard --rsi 0 --precision 0.3").out
     table = cli(command, "-o r.csv").out
-    assert all(word in table for word in ("variable", "fixed", "relay power", "95% interval"))
+    assert all(word in table for word in ("variable gain", "PAPR", "95% interval"))
     rows = json.loads(cli(command, "--json").out)
     assert [(row["modem"], row["csi"], row["rsi_db"]) for row in rows] == [
         (*curve, rsi)
@@ -48,7 +49,7 @@ def test_train_simulate_plot(cli, refused):
         ("simulate qpsk --seed -1", "seed"),
         ("simulate qpsk --device cuda:99", "not available"),
         ("simulate qpsk --channel awgn --rsi 0", "applies to the relay"),
-        ("simulate qpsk --channel awgn --duplex half", "applies to the relay"),
+        ("simulate qpsk --channel awgn --duplex half", "applies to relay"),
         ("simulate qpsk:loop --channel awgn", "for the relay"),
         ("simulate qpsk qpsk:genie --channel relay", "use --csi genie"),
         ("simulate qpsk:hard --channel relay --csi none", "use --csi fading"),
@@ -85,6 +86,7 @@ def test_a_signal_keeps_the_points(tmp_path):
     command = "-m shortblock simulate bpsk --ebn0 30 --max-blocks 1e12 -o r.csv"
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen([sys.executable, *command.split()], cwd=tmp_path, **pipes) as process:
+        assert "simulating on" in process.stderr.readline()
         assert "bpsk" in process.stderr.readline()
         process.send_signal(signal.SIGTERM)
         out, err = process.communicate()

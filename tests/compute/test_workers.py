@@ -42,5 +42,5 @@ def test_processes_start_only_for_work_that_repays_them(forks, monkeypatch):
 def test_a_map_keeps_its_order_and_reports_a_dead_worker(monkeypatch):
     monkeypatch.setattr(workers, "usable_cores", lambda: 2)
     assert process_map(lambda x: x * x, range(5), seconds=60) == [0, 1, 4, 9, 16]
-    with pytest.raises(OSError, match="worker process died"):
+    with pytest.raises(OSError, match="keep dying"):
         process_map(lambda _: os.kill(os.getpid(), signal.SIGKILL), range(2), seconds=60)

@@ -13,7 +13,11 @@ import shortblock as sb
 BLOCKS = np.load(STORED / "blocks.npz")
 IDS = json.loads((STORED / "points.json").read_text())
 # Points that now measure something else, so their stored samples must not be added to.
-MOVED = {}
+MOVED = {
+    "matched-8": "its receiver was refitted to be free of scale",
+    "model-own": "an id now covers all of a user's code, and the old one did not",
+    "own-channel": "likewise",
+}
 
 
 def copied(name, folder):
@@ -55,7 +59,7 @@ def test_a_stored_point_keeps_its_id_and_counts_and_takes_new_samples(name, tmp_
     assert again.bit_errors == pytest.approx(stored.bit_errors, abs=3, rel=0.01)
     assert again.mi == pytest.approx(stored.mi, rel=0.01)
     assert after.keys() == before.keys()
-    assert after[stored.point].tally[0] == stored.tally[0]
+    assert after[stored.point].tally[0, False] == stored.tally[0, False]
     assert after[stored.point].blocks == 3000
 
 

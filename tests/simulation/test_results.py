@@ -22,7 +22,7 @@ def test_a_rerun_adds_points_and_precision_and_counts_nothing_twice(tmp_path, na
     assert read_results(path) == resumed[::-1]
 
     [more] = sb.simulate("qpsk", ebn0=4, precision=0.02, seed=5, output=path)
-    assert more.blocks == resumed[1].blocks + more.tally[5].sums.trials
+    assert more.blocks == resumed[1].blocks + more.tally[5, False].sums.trials
     assert len(read_results(path)) == 2
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from shortblock.studies.charts import chart_of
-from shortblock.studies.claims import judge
+from shortblock.studies.claims import finding_on
 from shortblock.studies.schema import Claim, Figure
 from shortblock.studies.tables import Tables
 
@@ -26,7 +26,7 @@ def tables_of(rows, missing=()):
 
 
 def finding(rows, missing=(), **claim):
-    return judge(Claim(says="", **claim), tables_of(rows, missing))
+    return finding_on(Claim(says="", **claim), tables_of(rows, missing))
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,16 @@
 
 import subprocess
 import sys
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, build_opener
 
-import psutil
 import pytest
+from distributed import Client, LocalCluster
 
+import shortblock as sb
+from shortblock.compute.workers import LocalWorkers
 from shortblock.studies.folder import Folder
 from shortblock.studies.runner import study
-from shortblock.studies.workers import local_client
+
+ON_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
 
 # The first worker to decode this modem's full chunk dies in the middle of the point.
 MODEM = """
@@ -62,7 +63,7 @@ def armed(tmp_path):
 
     def check():
         assert (tmp_path / "fuse.blown").exists()
-        study(tmp_path / "mine.toml", tmp_path / "calm", shard="1/1")
+        study(tmp_path / "mine.toml", tmp_path / "calm", shard="1/1", device="cpu")
         ours, calm = (Folder(tmp_path / name).points() for name in ("out", "calm"))
         assert len(calm) == 6
         assert {key: ours[key].samples for key in ours} == {key: calm[key].samples for key in calm}
@@ -70,28 +71,54 @@ def armed(tmp_path):
     return check
 
 
-def test_a_local_cluster_is_private_and_survives_a_killed_worker(tmp_path, armed):
-    with local_client(2) as client:
-        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        sockets = [one for process in processes for one in process.net_connections()]
-        assert {one.laddr.ip for one in sockets if one.status == "LISTEN"} == {"127.0.0.1"}
-        assert client.scheduler.address.startswith("tls://127.0.0.1")
-        pages = client.cluster.scheduler.http_server
-        with pytest.raises(HTTPError, match="404"):
-            build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{pages.port}/health")
-        study(tmp_path / "mine.toml", tmp_path / "out", shard="1/1", cluster=client)
+def test_a_cluster_survives_a_killed_worker_and_simulates_as_one_process_does(tmp_path, armed):
+    with LocalCluster(n_workers=1, **ON_LOOPBACK) as cluster, Client(cluster) as client:
+        study(tmp_path / "mine.toml", tmp_path / "out", shard="1/1", cluster=client, device="cpu")
         assert client.status == "running"
+        options = {"ebn0": [2, 6], "device": "cpu"}
+        remote = sb.simulate("16qam", **options, cluster=cluster.scheduler_address)
+    assert [r.samples for r in remote] == [r.samples for r in sb.simulate("16qam", **options)]
     armed()
+
+
+def test_local_processes_survive_a_killed_worker(tmp_path, armed, monkeypatch):
+    expect = LocalWorkers.expect
+    monkeypatch.setattr(LocalWorkers, "expect", lambda self, _: expect(self, 60))
+    study(tmp_path / "mine.toml", tmp_path / "out", shard="1/1", workers=2, device="cpu")
+    armed()
+
+
+def test_a_cluster_that_cannot_work_says_so_in_a_line(refused, monkeypatch):
+    monkeypatch.setattr("shortblock.compute.cluster.SECONDS_TO_ANSWER", 0.3)
+    with LocalCluster(n_workers=0, **ON_LOOPBACK) as cluster:
+        address = cluster.scheduler_address
+        assert "no workers" in refused("simulate bpsk --cluster", address)
+        assert "certificates" in refused("simulate bpsk --cluster", address.replace("tcp", "tls"))
+    assert "cannot reach" in refused("simulate bpsk --cluster", address)
+
+
+def test_a_scheduler_without_shortblock_says_so_in_a_line(refused):
+    script = """
+import sys; sys.modules["shortblock"] = None
+from distributed import LocalCluster
+with LocalCluster(n_workers=1, processes=False, protocol="tcp", **%r) as cluster:
+    print(cluster.scheduler_address, flush=True)
+    sys.stdin.read()
+"""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen([sys.executable, "-c", script % ON_LOOPBACK], **pipes) as scheduler:
+        address = scheduler.stdout.readline().decode().strip()
+        assert "install that on its scheduler" in refused("simulate bpsk --cluster", address)
 
 
 def test_a_run_resumes_after_kill_9_without_dask(tmp_path, armed):
     script = "import sys; sys.modules['distributed'] = None; import shortblock.cli as c; c.main()"
-    command = [sys.executable, "-c", script, "study", "mine.toml", "-o", "out"]
+    command = [sys.executable, "-c", script, "study", "mine.toml", "-o", "out", "--workers", "1"]
     killed = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert killed.returncode == -9
     assert "roughly" in killed.stderr
     assert "\x1b" not in killed.stderr
     assert len(list(tmp_path.glob("out/models/*.safetensors"))) == 1
     assert Folder(tmp_path / "out").points()
-    study(tmp_path / "mine.toml", tmp_path / "out", shard="1/1")
+    study(tmp_path / "mine.toml", tmp_path / "out", shard="1/1", device="cpu")
     armed()

@@ -7,6 +7,7 @@ import re
 import shutil
 import statistics
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -14,11 +15,12 @@ import pytest
 import shortblock as sb
 from shortblock.compute.cores import allotted_cores
 from shortblock.core.errors import RunError
+from shortblock.designs.plan import TrainingPlan
 from shortblock.simulation.store import read_results
-from shortblock.studies import jobs
 from shortblock.studies.catalogue import builtin_titles
+from shortblock.studies.charts import render
 from shortblock.studies.folder import Folder
-from shortblock.studies.rehearsal import Estimate
+from shortblock.studies.plans import Plans
 from shortblock.studies.runner import checked_study, study
 from shortblock.training.loop import DivergedError
 
@@ -62,11 +64,14 @@ def run(tmp_path):
 
 
 @pytest.fixture(autouse=True)
-def blank_pictures(request, monkeypatch):
+def blank_pictures(monkeypatch):
     """Drawing takes most of a small study's time."""
-    if "draws" not in request.node.name:
-        blank = {"png": b"", "pdf": b""}
-        monkeypatch.setattr("shortblock.studies.report.render", lambda chart: blank)
+    monkeypatch.setattr("shortblock.studies.report.render", lambda _: {"png": b"", "pdf": b""})
+
+
+@pytest.fixture
+def real_pictures(blank_pictures, monkeypatch):
+    monkeypatch.setattr("shortblock.studies.report.render", render)
 
 
 @pytest.fixture
@@ -93,10 +98,37 @@ def test_a_study_measures_what_simulate_does_and_a_tighter_precision_adds_to_it(
     assert samples_of(fine) == samples_of(sb.simulate(["bpsk", "16qam"], ebn0=[0, 2, 4]))
 
 
-def test_a_point_in_slices_is_the_point_at_once(run, monkeypatch):
-    monkeypatch.setattr("shortblock.studies.stages.SLICE_SECONDS", 0)
-    results = run(TEXTBOOK.replace("0.2", "0.05")).results
-    assert samples_of(results) == samples_of(sb.simulate(["bpsk", "16qam"], ebn0=[0, 2, 4]))
+def test_a_file_may_have_any_marks_in_its_path(tmp_path, examples):
+    (folder := tmp_path / "me@lab:2").mkdir()
+    shutil.copy(examples / "mynet.py", folder / "net@v1.py")
+    np.save(folder / "4x+a@b:c.npy", np.array([1, -1, 1j, -1j]))
+    text = LEARNED.replace("seeds = 2", 'design = "net@v1.py:MyNet"')
+    (folder / "mine.toml").write_text(text + '[[curve]]\nmodem = "4x+a@b:c.npy:loop"')
+    results = study(folder / "mine.toml", tmp_path / "out").results
+    assert [result.receiver for result in results] == ["own", "loop"]
+
+
+def test_a_changed_default_trains_again(run, tmp_path, monkeypatch):
+    text = '[[model]]\ndesign = "vae"\nk = 2\nn = 1\nepochs = 1\nsamples = 4'
+    run(text, only="train")
+    run(text, only="train")
+    assert len(list(tmp_path.glob("out/models/*.safetensors"))) == 1
+    monkeypatch.setattr("shortblock.training.trainer.Trainer.revision", 99)
+    run(text, only="train")
+    assert len(list(tmp_path.glob("out/models/*.safetensors"))) == 2
+
+
+def test_a_baseline_joins_the_models_link_and_what_still_differs_is_named(run, tmp_path):
+    text = (
+        LEARNED.replace("seeds = 2", 'effects = "rician=3"')
+        + '[[curve]]\nmodem = "qpsk:hard"\ncsi = "gain"\n'
+    )
+    text += '[[claim]]\nsays = "x"\nkind = "below"\nof.name = "first"\nthan.name = "qpsk:hard"'
+    report = run(text)
+    assert [result.effects for result in report.results] == ["rician=3"] * 2
+    assert "CSI fading against CSI gain" in report.findings[0].evidence
+    assert report.findings[0].origin != "paper"
+    assert "qpsk:hard, CSI gain" in (tmp_path / "out/mine-quick/figure-1.csv").read_text()
 
 
 def test_models_are_those_of_train_and_a_changed_one_reuses_nothing(run, tmp_path):
@@ -140,11 +172,11 @@ def test_a_users_modem_travels_with_what_it_imports(run, tmp_path, examples):
     assert [row["name"] for row in run(text).tables["models"]] == ["first", "heir"]
 
     before = checked_study(tmp_path / "mine.toml", "full").models
-    assert sorted(before[0].recipe.files) == ["train0/net.py", "train0/study_base.py"]
+    assert sorted(before[0].call.digests) == ["train0/net.py", "train0/study_base.py"]
     with (tmp_path / "study_base.py").open("a") as file:
         file.write("WIDTH = 3\n")
     after = checked_study(tmp_path / "mine.toml", "full").models
-    assert not {model.key for model in before} & {model.key for model in after}
+    assert not {model.call.key for model in before} & {model.call.key for model in after}
 
 
 def test_a_users_channel_travels_too(run, tmp_path):
@@ -176,9 +208,13 @@ def test_shards_and_stages_add_up_to_the_whole(run, tmp_path, stored):
 
 
 def test_two_runs_on_one_folder_train_each_model_once(tmp_path, monkeypatch):
-    trained, train = [], jobs.train
-    monkeypatch.setattr(jobs, "train", lambda **given: trained.append(given) or train(**given))
-    monkeypatch.setattr("shortblock.studies.runner._estimate", lambda *_: Estimate(models=2))
+    trained, train = [], TrainingPlan.run
+
+    def counted(plan, *arguments):
+        trained.append(plan.recipe)
+        return train(plan, *arguments)
+
+    monkeypatch.setattr(TrainingPlan, "run", counted)
     (tmp_path / "mine.toml").write_text(LEARNED)
     with ThreadPoolExecutor(2) as pool:
         runs = [pool.submit(study, tmp_path / "mine.toml", tmp_path / "out") for _ in range(2)]
@@ -190,14 +226,14 @@ def test_two_runs_on_one_folder_train_each_model_once(tmp_path, monkeypatch):
 def test_a_run_trains_other_models_before_it_waits_for_another_run(run, tmp_path):
     (tmp_path / "mine.toml").write_text(LEARNED)
     (folder := Folder(tmp_path / "out")).create()
-    busy = folder.training_lock(checked_study(tmp_path / "mine.toml", "full").models[0].key)
-    busy.acquire()
+    plans, busy = Plans(checked_study(tmp_path / "mine.toml", "full"), folder), ExitStack()
+    busy.enter_context(folder.training_lock(plans.key(plans.study.models[0]), waits=False))
     order = []
 
     def watch(text, *_):
         if text.startswith("trained"):
             order.append(text[-1])
-            busy.release()
+            busy.close()
 
     run(LEARNED, only="train", on_progress=watch)
     assert order == ["1", "0"]
@@ -234,14 +270,14 @@ def test_a_full_disk_loses_nothing_that_was_stored(run, stored, monkeypatch):
 
 
 def test_a_failed_training_leaves_the_rest_done(run, stored, monkeypatch):
-    train = jobs.train
+    train = TrainingPlan.run
 
-    def diverging(**given):
-        if given["seed"] == 0:
+    def diverging(plan, *arguments):
+        if plan.recipe["seed"] == 0:
             raise DivergedError(2)
-        return train(**given)
+        return train(plan, *arguments)
 
-    monkeypatch.setattr(jobs, "train", diverging)
+    monkeypatch.setattr(TrainingPlan, "run", diverging)
     with pytest.raises(RunError, match="seed=0: training diverged"):
         run(LEARNED)
     assert len(stored()) == 1
@@ -261,7 +297,7 @@ def test_quick_cuts_are_applied_and_listed(run):
     assert "ebn0 0 instead of 0:2:4" in quick.path.read_text()
 
 
-def test_the_report_draws_stands_alone_and_keeps_names_as_text(run):
+def test_the_report_draws_stands_alone_and_keeps_names_as_text(run, real_pictures):
     name = "=<script>$x_{$"
     text = f'title = "<b>T</b>"\n[[curve]]\nname = "{name}"\nmodem = "qpsk"\nebn0 = [0, 20]\n'
     text += 'max_blocks = 1000\n[[geometry]]\nmodem = "16qam"'
@@ -315,7 +351,7 @@ def test_a_mistake_is_named_before_any_work(refused, tmp_path, text, message):
         ("relay-csi", "-o DIR"),
         ("relay-csi -o out --shard 0/4", "I from 1 to N"),
         ("relay-csi -o out --shard 1/4 --only report", "leave out --shard"),
-        ("relay-csi -o out --workers 2", "--cluster local"),
+        ("relay-csi -o out --workers 2 --cluster tcp://127.0.0.1:9", "leave it"),
         ("relay-csi -o out --cluster slurm", "tcp://"),
         ("vae-loss -o out --only report", "run it first"),
     ],
@@ -336,7 +372,7 @@ def test_a_built_in_study_is_a_file_like_any_other(cli, tmp_path, name):
 
 def test_built_in_studies_share_their_models():
     def keys(name):
-        return {model.key for model in checked_study(name, "full").models}
+        return {model.call.key for model in checked_study(name, "full").models}
 
     assert keys("relay-ldpc") < keys("relay-csi") | keys("relay-no-csi")
     assert keys("vae-loss") <= keys("vae-length") & (keys("vae-awgn") | keys("vae-rayleigh"))

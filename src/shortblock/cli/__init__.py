@@ -14,6 +14,7 @@ from shortblock.cli.encode import encode
 from shortblock.cli.export import export
 from shortblock.cli.inspect import inspect
 from shortblock.cli.merge import merge
+from shortblock.cli.notices import notices
 from shortblock.cli.plot import plot
 from shortblock.cli.simulate import simulate
 from shortblock.cli.study import study
@@ -45,7 +46,8 @@ def _root(
 def run(arguments: list[str] | None = None) -> int:
     """Run a command line and return its exit status: 2 for a user's mistake, 1 for a failure."""
     try:
-        return int(app(arguments, prog_name="shortblock", standalone_mode=False) or 0)
+        with notices():
+            return int(app(arguments, prog_name="shortblock", standalone_mode=False) or 0)
     except typer.TyperException as error:
         return _report(getattr(error, "format_message", error.__str__)(), 2)
     except InputError as error:

@@ -39,9 +39,23 @@ Labels = Annotated[
     Path | None, option("FILE", "The labels of a codebook file, a row a codeword.", "--labels")
 ]
 Layout = Annotated[
-    str | None, option("KIND", "How a codebook file is laid out, where it is unclear.", "--layout")
+    str | None,
+    option(
+        "KIND",
+        "How a codebook file is laid out, as in columns, halves, n=2 or slice=[:,:,0].",
+        "--layout",
+    ),
 ]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", help="Seed of all randomness.")]
 Device = Annotated[str, typer.Option("--device", metavar="NAME", help="auto, cpu or cuda.")]
+Matrix = Annotated[
+    str | None, option("KIND", "What a code's matrix file holds: parity or generator.", "--matrix")
+]
+Cluster = Annotated[
+    str | None, option("ADDRESS", "A Dask scheduler, in place of this machine.", "--cluster")
+]
+Workers = Annotated[
+    int | None, option("N", "The most processes on this machine; one a core.", "--workers")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of a table.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace an existing output file.")]

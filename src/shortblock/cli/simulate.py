@@ -1,14 +1,17 @@
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from shortblock.cli import options, outer_options
+from shortblock.cli.link_options import link_flags
 from shortblock.cli.options import option
+from shortblock.core.link import LinkOptions
 from shortblock.core.progress import progress
 
 
+@link_flags
 def simulate(
     modems: Annotated[
         list[str],
@@ -22,17 +25,13 @@ def simulate(
     ebn0: options.Ebn0 = None,
     esn0: Annotated[str | None, option("SWEEP", "Es/N0 in dB, instead of --ebn0.")] = None,
     rsi: options.Rsi = None,
-    csi: options.Csi = None,
     csi_quality: options.CsiQuality = None,
-    relay_gain: options.RelayGain = None,
-    duplex: options.Duplex = None,
-    fading: options.Fading = None,
-    effects: options.Effects = None,
     outer: outer_options.Outer = None,
     outer_k: outer_options.OuterK = None,
     outer_n: outer_options.OuterN = None,
     labels: options.Labels = None,
     layout: options.Layout = None,
+    matrix: options.Matrix = None,
     precision: Annotated[
         float | None,
         option("X", "Stop at this half-width of the interval over BER: 0.05, or 0.2 with --outer."),
@@ -52,31 +51,47 @@ def simulate(
     ] = True,
     seed: options.Seed = 0,
     device: options.Device = "auto",
+    cluster: options.Cluster = None,
+    workers: options.Workers = None,
     output: Annotated[
         Path | None, option("FILE", "A .csv or .json file to add the points to.", "-o", "--output")
     ] = None,
     json: options.Json = False,
+    **link: Unpack[LinkOptions],
 ) -> None:
     """Measure error rates, with 95% intervals."""
-    arguments = dict(locals())
-    del arguments["json"]
-
     from shortblock.simulation import sweep
-    from shortblock.simulation.naming import describe, modem_name, trial_name
     from shortblock.simulation.store import to_json
-
-    def show(at: sweep.Progress) -> None:
-        point = at.result
-        where = describe(point, ["ebn0_db", "rsi_db", "csi_quality"])
-        count = f"{point.blocks:,} {trial_name([point])}s"
-        ber = f"{'<' if point.upper_bound else ''}{point.ber:.2e}"
-        text = f"{modem_name(point)}, {where}: BER {ber}, {count}"
-        update(text, at.index + (point.stop != "interrupted"), at.points)
 
     interrupted = False
     try:
         with progress() as update:
-            results = sweep.simulate(**arguments, on_progress=show)
+            results = sweep.simulate(
+                modems,
+                channel=channel,
+                ebn0=ebn0,
+                esn0=esn0,
+                rsi=rsi,
+                csi_quality=csi_quality,
+                outer=outer,
+                outer_k=outer_k,
+                outer_n=outer_n,
+                labels=labels,
+                layout=layout,
+                matrix=matrix,
+                precision=precision,
+                max_blocks=max_blocks,
+                max_seconds=max_seconds,
+                decision=decision,
+                weighted=weighted,
+                seed=seed,
+                device=device,
+                cluster=cluster,
+                workers=workers,
+                output=output,
+                on_progress=lambda at: update(str(at), at.finished, at.points),
+                **link,
+            )
     except sweep.Interrupted as stop:
         results, interrupted = stop.results, True
     print(to_json(results).rstrip() if json else results)

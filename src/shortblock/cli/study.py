@@ -31,12 +31,8 @@ def study(
     shard: Annotated[
         str | None, option("I/N", "Do share I of N, from 1, and write no report.", "--shard")
     ] = None,
-    cluster: Annotated[
-        str | None, option("WHERE", "local, or a Dask scheduler's address.", "--cluster")
-    ] = None,
-    workers: Annotated[
-        int | None, option("N", "Processes of a local cluster; by default one a core.", "--workers")
-    ] = None,
+    cluster: options.Cluster = None,
+    workers: options.Workers = None,
     device: options.Device = "auto",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the study, say how long it takes, and stop.")

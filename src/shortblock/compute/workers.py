@@ -10,18 +10,19 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from concurrent.futures import ProcessPoolExecutor as ForkingExecutor
 from contextlib import suppress
 from functools import lru_cache, partial
 from multiprocessing.process import BaseProcess
 from pathlib import Path
-from typing import Any, Self, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Self, TypeAlias, TypeVar
 
 import torch
 
 from shortblock.compute.cores import allotted_cores
+from shortblock.compute.devices import describe_device
 from shortblock.compute.host import keep_freed_memory
 from shortblock.core.errors import RunError
 from shortblock.io.user_code import pickled
@@ -31,20 +32,26 @@ Outcome = TypeVar("Outcome")
 Done: TypeAlias = Callable[[Callable[[], Any]], object]
 """Is given a function that returns the job's result, or raises its error."""
 
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-_SECONDS_TO_STOP = 10.0
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+_RESTARTS = 3
 
 
 class Workers(ABC):
     """Runs jobs, each a function of a `subject` that many jobs share and that travels once."""
 
-    data_files: Mapping[Path, bytes] = {}
-    """What a user's code opens beside itself, for workers that have another disk."""
+    device: torch.device
 
     @property
     @abstractmethod
     def count(self) -> int:
         """How many jobs can run at once, now."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """Where they run, in words."""
+
+    def expect(self, seconds: float) -> None:  # noqa: B027
+        """Take note of about `seconds` of work on one core, which could be shared out."""
 
     @abstractmethod
     def submit(self, done: Done, job: Callable[..., Any], subject: object, *arguments: Any) -> None:
@@ -75,6 +82,13 @@ def usable_cores() -> int:
     return min(torch.get_num_threads(), allotted_cores())
 
 
+class _Job(NamedTuple):
+    done: Done
+    function: Callable[..., Any]
+    subject: object
+    arguments: tuple[Any, ...]
+
+
 class LocalWorkers(Workers):
     """This process at first, and then `most` one-thread processes if the work lasts.
 
@@ -82,60 +96,70 @@ class LocalWorkers(Workers):
     lock, run 1.4 times.
     """
 
-    def __init__(self, most: int | None = None) -> None:
-        self.most = most or usable_cores()
-        self.queue: deque[tuple[Done, Callable[..., Any], object, tuple[Any, ...]]] = deque()
-        self.running: dict[Future[Any], Done] = {}
+    def __init__(self, most: int | None = None, device: torch.device | None = None) -> None:
+        self.device = device or torch.device("cpu")
+        self.most = most or (usable_cores() if self.device.type == "cpu" else 1)
+        self.queue: deque[_Job] = deque()
+        self.running: dict[Future[Any], _Job] = {}
         self.pool: Executor | None = None
+        self.deaths = 0
         self.processes: set[BaseProcess] = set()
         self.files: dict[int, tuple[object, Path | None]] = {}
-        self.seconds = 0.0
 
     @property
     def count(self) -> int:
         return 1 if self.pool is None else self.most
 
+    def describe(self) -> str:
+        return describe_device(self.device) + f", in up to {self.most} processes" * (self.most > 1)
+
     def expect(self, seconds: float) -> None:
-        """Start the processes if `seconds` of work on one core would repay that."""
-        if self.pool is None and self.most > 1 and seconds > (0.2 if _forks() else 4.0):
+        if self.pool is None and self.most > 1 and seconds > (0.5 if _forks() else 4.0):
             self.folder = tempfile.TemporaryDirectory(prefix="shortblock-")
             self.others = set(multiprocessing.active_children())
             self.pool = _executor(self.most)
 
     def submit(self, done: Done, job: Callable[..., Any], subject: object, *arguments: Any) -> None:
-        self.queue.append((done, job, subject, arguments))
+        self.queue.append(_Job(done, job, subject, arguments))
 
     def wait(self) -> bool:
-        while self.queue:
-            done, job, subject, arguments = self.queue.popleft()
-            if self.pool is None or (file := self._file_of(subject)) is None:
-                started = time.perf_counter()
-                done(partial(job, subject, *arguments))
-                self.seconds += time.perf_counter() - started
-                self.expect(self.seconds)
+        while self.queue and len(self.running) < 2 * self.most:
+            job = self.queue.popleft()
+            if self.pool is None or (file := self._file_of(job.subject)) is None:
+                job.done(partial(job.function, job.subject, *job.arguments))
                 return True
-            self.running[self.pool.submit(_run, job, file, *arguments)] = done
+            try:
+                self.running[self.pool.submit(_run, job.function, file, *job.arguments)] = job
+            except BrokenExecutor:
+                self.queue.appendleft(job)
+                self._restart()
             self.processes = set(multiprocessing.active_children()) - self.others
         if not self.running:
             return False
         finished = wait(self.running, return_when=FIRST_COMPLETED).done
-        for future in [one for one in self.running if one in finished]:
-            if isinstance(future.exception(), BrokenExecutor):
-                raise OSError("a worker process died: if it lacked memory, lower --workers")
-            self.running.pop(future)(future.result)
+        future = next(one for one in self.running if one in finished)
+        if isinstance(future.exception(), BrokenExecutor):
+            self._restart()
+        else:
+            self.running.pop(future).done(future.result)
         return True
 
     def close(self) -> None:
         if self.pool is None:
             return
-        if self.running:
-            for process in self.processes:
-                process.terminate()
-            for process in self.processes:
-                process.join(_SECONDS_TO_STOP)
-                process.terminate()
+        for process in self.processes if self.running else ():
+            process.terminate()
         self.pool.shutdown()
         self.folder.cleanup()
+
+    def _restart(self) -> None:
+        """One dead process takes the pool with it, so every job under way runs again."""
+        self.deaths += 1
+        if self.deaths > _RESTARTS:
+            raise OSError("worker processes keep dying: if they lack memory, lower --workers")
+        self.queue.extendleft(reversed(self.running.values()))
+        self.running.clear()
+        self.pool = _executor(self.most)
 
     def _file_of(self, subject: object) -> Path | None:
         """Where the processes find `subject`; None if it must stay in this one."""
@@ -187,7 +211,7 @@ def _executor(count: int) -> Executor:
     from loky import ProcessPoolExecutor
 
     pool: Executor = ProcessPoolExecutor(
-        count, initializer=_start, initargs=(os.getpid(),), env=ONE_THREAD
+        count, initializer=_start, initargs=(os.getpid(),), env=_ONE_THREAD
     )
     return pool
 

@@ -78,7 +78,11 @@ def sources_of(script: Path) -> dict[str, bytes]:
 
 def _imports(file: str, source: bytes) -> Iterator[str]:
     """Every dotted name that may be a module which `source` imports, and its parents."""
-    for node in ast.walk(ast.parse(source, file)):
+    try:
+        tree = ast.parse(source, file)
+    except SyntaxError:  # running the file reports it
+        return
+    for node in ast.walk(tree):
         if isinstance(node, ast.Import | ast.ImportFrom):
             start = []
             if isinstance(node, ast.ImportFrom):
@@ -166,7 +170,7 @@ def pickled(value: object, data_files: Mapping[Path, bytes] | None = None) -> by
     class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         def reducer_override(self, part: Any) -> Any:
             if isinstance(part, UserPackage):
-                data = {_seen_from(part.folder, at): d for at, d in (data_files or {}).items()}
+                data = {seen_from(part.folder, at): d for at, d in (data_files or {}).items()}
                 return _restored, (part.__name__, str(part.folder), part.sources, data)
             if isinstance(part, ModuleType | type | FunctionType):
                 is_module = isinstance(part, ModuleType)
@@ -180,7 +184,8 @@ def pickled(value: object, data_files: Mapping[Path, bytes] | None = None) -> by
     return stream.getvalue()
 
 
-def _seen_from(folder: Path, path: Path) -> str:
+def seen_from(folder: Path, path: Path) -> str:
+    """Where a data file lies beside the scripts of `folder`, once both have travelled."""
     return path.relative_to(folder).as_posix() if path.is_relative_to(folder) else path.name
 
 

@@ -6,16 +6,22 @@ from contextlib import contextmanager
 import torch
 from torch import Tensor
 
-from shortblock.core.channel import Channel, Reception
+from shortblock.compute.modes import plain_modes
+from shortblock.core.adapters import trusted
+from shortblock.core.channel import Channel, Level, Reception
 from shortblock.core.csi import LEVEL_OF
 from shortblock.core.errors import InputError, MissingCSIError
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator, private_global_seed, random_bits
 from shortblock.links.fades import PlainFades
-from shortblock.links.transmission import Level, conditions_at, send
+from shortblock.links.transmission import conditions_at, send
 
 _ENERGY_TOLERANCE = 0.02
 _GOOD_LINK = Level(ebn0_db=20.0, rsi_db=-30.0)
+
+
+class WithheldCSIError(InputError):
+    """A modem's receiver needs more than its link reveals."""
 
 
 @contextmanager
@@ -24,7 +30,7 @@ def evaluating(modem: Modem) -> Iterator[None]:
     modes = {module: module.training for module in modem.modules()}
     try:
         modem.eval()
-        with torch.no_grad():
+        with plain_modes(gradients=False), trusted():
             yield
     finally:
         for module, training in modes.items():
@@ -54,7 +60,7 @@ def check_modem(modem: Modem, channel: Channel, *, trained: bool = True) -> None
         try:
             llr = modem.decode(reception.y, reception.csi)
         except MissingCSIError as error:
-            raise InputError(_missing(modem, channel, error.field)) from error
+            raise WithheldCSIError(_missing(modem, channel, error.field)) from error
         except (TypeError, AttributeError) as error:
             if "NoneType" not in str(error):
                 raise

@@ -1,14 +1,18 @@
 """What a simulated point is made of: sums that add, and the intervals that follow from them."""
 
+import math
 from collections.abc import Mapping
 from operator import add
 from typing import NamedTuple
 
 from scipy.special import betaincinv
 
+NOT_MEASURED = math.inf
+"""The sum of what a decoder does not give: soft output, or a check of its own."""
+
 
 class Sums(NamedTuple):
-    """Sums over independent trials. Each trial has a weight w and e wrong bits."""
+    """Sums over independent trials. Each has a weight w, e wrong bits and f wrong blocks."""
 
     trials: int = 0
     bit_errors: int = 0
@@ -17,10 +21,12 @@ class Sums(NamedTuple):
     """Σ w·e."""
     bits_squared: float = 0.0
     blocks: float = 0.0
-    """Σ w·[e > 0]."""
+    """Σ w·f."""
     blocks_squared: float = 0.0
     entropy: float = 0.0
     """Σ w·(the trial's summed binary cross-entropy), in bits."""
+    undetected: float = 0.0
+    """Σ w·(the wrong blocks that passed the code's own check)."""
 
     def plus(self, other: "Sums") -> "Sums":
         return Sums(*map(add, self, other))
@@ -31,28 +37,39 @@ class Sums(NamedTuple):
         return self.bits**2 / self.bits_squared if self.bits_squared else 0.0
 
 
+class Stream(NamedTuple):
+    """A sequence of chunks, each with its own size and random numbers.
+
+    A GPU has other random numbers than a CPU, and needs far larger chunks. So its samples of a
+    seed are another stream, which adds to the CPU's.
+    """
+
+    seed: int
+    gpu: bool = False
+
+
 class Run(NamedTuple):
-    """The sums of one seed's chunks 0, 1, … `chunks` − 1."""
+    """The sums of one stream's chunks 0, 1, … `chunks` − 1."""
 
     chunks: int = 0
     sums: Sums = Sums()
 
 
-Tally = Mapping[int, Run]
-"""Every sample of a point, by seed. A seed's chunks are always taken in order, so the union of
-two sets of samples is the longer run of each seed."""
+Tally = Mapping[Stream, Run]
+"""Every sample of a point. A stream's chunks are always taken in order, so the union of two sets
+of samples is the longer run of each stream."""
 
 
-def union(first: Tally, second: Tally) -> dict[int, Run]:
+def union(first: Tally, second: Tally) -> dict[Stream, Run]:
     """The samples that are in either, each once."""
-    seeds = sorted({*first, *second})
-    return {seed: max(first.get(seed, Run()), second.get(seed, Run())) for seed in seeds}
+    streams = sorted({*first, *second})
+    return {one: max(first.get(one, Run()), second.get(one, Run())) for one in streams}
 
 
 def total(tally: Tally) -> Sums:
     sums = Sums()
-    for seed in sorted(tally):
-        sums = sums.plus(tally[seed].sums)
+    for stream in sorted(tally):
+        sums = sums.plus(tally[stream].sums)
     return sums
 
 

@@ -3,25 +3,22 @@
 from collections.abc import Sequence
 from typing import Any
 
+from shortblock.core.link import OPTIONS
 from shortblock.simulation.results import Result
 
 PHRASES = {
     "k": "k={}",
     "n": "n={}",
     "outer": "outer code {}",
-    "channel": "{}",
-    "csi": "CSI {}",
-    "relay_gain": "{} gain",
-    "duplex": "{} duplex",
-    "fading": "fading per {}",
-    "effects": "{}",
+    **{name: about["phrase"] for name, about in OPTIONS.items()},
+    "relay_loop": "loop {}",
     "decision": "{} decisions",
     "ebn0_db": "Eb/N0 {} dB",
     "esn0_db": "Es/N0 {} dB",
     "rsi_db": "RSI {} dB",
     "csi_quality": "CSI quality {}",
 }
-LINK_FIELDS = ("outer", "channel", "csi", "relay_gain", "duplex", "fading", "effects", "decision")
+LINK_FIELDS = ("outer", *OPTIONS, "relay_loop", "decision")
 
 
 def modem_name(result: Result) -> str:

@@ -2,9 +2,18 @@
 
 import math
 from dataclasses import asdict, dataclass, field, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
-from shortblock.simulation.counts import Run, Sums, Tally, error_rate, total, union
+from shortblock.simulation.counts import (
+    NOT_MEASURED,
+    Run,
+    Stream,
+    Sums,
+    Tally,
+    error_rate,
+    total,
+    union,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,17 +35,29 @@ class Setting:
     duplex: str | None
     fading: str | None
     effects: str | None = field(default=None, kw_only=True)
+    coherence: int | None = field(default=None, kw_only=True)
+    loop: str | None = field(default=None, kw_only=True)
+    paths: str | None = field(default=None, kw_only=True)
+    antennas: int | None = field(default=None, kw_only=True)
+    doppler: float | None = field(default=None, kw_only=True)
+    relay_loop: str | None = field(default=None, kw_only=True)
     ebn0_db: float
     esn0_db: float
     rsi_db: float | None
     csi_quality: float | None
     sinr_db: float | None
     relay_power: float | None
+    papr_db: float | None = field(default=None, kw_only=True)
     throughput: float
     decision: str
     max_weight: float
     curve: str
     point: str
+
+    @property
+    def trial_blocks(self) -> int:
+        """The blocks in one independent trial: those of a frame share its gains."""
+        return 1 if self.outer else self.coherence or 1
 
 
 @dataclass(frozen=True)
@@ -54,22 +75,24 @@ class Result(Setting):
     bler_low: float
     bler_high: float
     upper_bound: bool
-    mi: float
+    undetected: float | None
+    mi: float | None
     stop: str
     seconds: float
     samples: str
 
     @classmethod
     def of(cls, setting: Setting, tally: Tally, stop: str, seconds: float) -> "Result":
-        sums, k = total(tally), setting.k
-        ber = error_rate(sums.bits / k, sums.bits_squared / k**2, sums.trials, setting.max_weight)
-        bler = error_rate(sums.blocks, sums.blocks_squared, sums.trials, setting.max_weight)
+        sums, k, words = total(tally), setting.k, setting.trial_blocks
+        size, blocks = (sums.trials, setting.max_weight), sums.trials * words
+        ber = error_rate(sums.bits / (k * words), sums.bits_squared / (k * words) ** 2, *size)
+        bler = error_rate(sums.blocks / words, sums.blocks_squared / words**2, *size)
         # Hard decisions have no LLR size of their own, so they are given the best one.
         hard = setting.receiver == "hard" and setting.outer is None
-        lost = k * _entropy(sums.bits / k / sums.trials) if hard else sums.entropy / sums.trials
+        lost = k * _entropy(sums.bits / k / blocks) if hard else sums.entropy / blocks
         return cls(
             **{column.name: getattr(setting, column.name) for column in fields(Setting)},
-            blocks=sums.trials,
+            blocks=blocks,
             bit_errors=sums.bit_errors,
             block_errors=sums.block_errors,
             effective_errors=sums.effective_errors,
@@ -80,14 +103,15 @@ class Result(Setting):
             bler_low=bler.low,
             bler_high=bler.high,
             upper_bound=sums.block_errors == 0,
-            mi=k - lost,
+            undetected=None if sums.undetected == NOT_MEASURED else sums.undetected / blocks,
+            mi=None if lost == NOT_MEASURED else k - lost,
             stop=stop,
             seconds=seconds,
             samples=format_samples(tally),
         )
 
     @property
-    def tally(self) -> dict[int, Run]:
+    def tally(self) -> dict[Stream, Run]:
         return parse_samples(self.samples)
 
     @property
@@ -114,6 +138,17 @@ class Results(list[Result]):
 
         return format_table(self)
 
+    @overload
+    def __getitem__(self, index: SupportsIndex) -> Result: ...
+    @overload
+    def __getitem__(self, index: slice) -> "Results": ...
+    def __getitem__(self, index: SupportsIndex | slice) -> "Result | Results":
+        found = super().__getitem__(index)
+        return Results(found) if isinstance(found, list) else found
+
+    def __add__(self, other: list[Result]) -> "Results":  # type: ignore[override]
+        return Results([*self, *other])
+
     def rows(self) -> list[dict[str, Any]]:
         return [asdict(result) for result in self]
 
@@ -132,19 +167,26 @@ class Results(list[Result]):
 
 
 def format_samples(tally: Tally) -> str:
-    """One text cell, which a spreadsheet will not round: `seed:chunks:sums…` for each seed."""
-    runs = ([f"s{seed}", run.chunks, *run.sums] for seed, run in sorted(tally.items()))
+    """One text cell, which a spreadsheet will not round: `sSEED:chunks:sums…` for each stream.
+
+    A GPU's has `g` for `s`. The sum of undetected errors is there only if it was measured.
+    """
+    runs = (
+        [f"{'g' if gpu else 's'}{seed}", chunks, *sums[: -1 if sums[-1] == NOT_MEASURED else None]]
+        for (seed, gpu), (chunks, sums) in sorted(tally.items())
+    )
     return " ".join(":".join(map(str, run)) for run in runs)
 
 
-def parse_samples(text: str) -> dict[int, Run]:
+def parse_samples(text: str) -> dict[Stream, Run]:
     tally = {}
     for run in text.split():
-        seed, chunks, trials, bit_errors, block_errors, *weighted = run.lstrip("s").split(":")
-        sums = Sums._make([int(trials), int(bit_errors), int(block_errors), *map(float, weighted)])
+        seed, chunks, trials, bit_errors, block_errors, *weighted = run.lstrip("sg").split(":")
+        numbers = [int(trials), int(bit_errors), int(block_errors), *map(float, weighted)]
+        sums = Sums._make(numbers + [NOT_MEASURED] * (len(numbers) == len(Sums._fields) - 1))
         if sums.trials < 1 or not all(value >= 0 for value in sums):
             raise ValueError(f"impossible sums in {run!r}")
-        tally[int(seed)] = Run(int(chunks), sums)
+        tally[Stream(int(seed), run.startswith("g"))] = Run(int(chunks), sums)
     if not tally:
         raise ValueError("no samples")
     return tally

@@ -5,18 +5,19 @@ import io
 import json
 import math
 import re
+import sys
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from operator import attrgetter
 from os import PathLike
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 from typing import Any
 
-from filelock import FileLock
-
-from shortblock.core.errors import InputError, one_of
+from shortblock.core.errors import InputError, RunError, one_of
 from shortblock.io.atomic import check_writable, replacing
+from shortblock.io.locks import check_lockable, locked
 from shortblock.io.sizes import RESULT_BYTES, check_bytes
 from shortblock.simulation.results import Result, Results, Setting, parse_samples
 
@@ -45,7 +46,9 @@ def check_output(path: str | PathLike[str]) -> Results:
     path = check_writable(path)
     if path.exists():  # the other half is room for the largest run
         check_bytes(path, RESULT_BYTES // 2, "add points to a new file")
-    return _held(path)
+    held = _held(path)
+    check_lockable(path)
+    return held
 
 
 def _held(path: Path) -> Results:
@@ -65,7 +68,7 @@ def _held(path: Path) -> Results:
 def add_results(path: str | PathLike[str], results: list[Result]) -> None:
     """Join `results` with what `path` holds. Several processes may do so at once."""
     path = Path(path).resolve()
-    with FileLock(path.with_name(f".{path.name}.lock")):
+    with locked(path):
         joined = _held(path).merged(results)
         text = to_json(joined) if path.suffix.lower() == ".json" else to_csv(joined)
         check_bytes(path, RESULT_BYTES, "join fewer files", len(data := text.encode()))
@@ -103,17 +106,32 @@ class Recorder:
 
     def add(self, result: Result) -> None:
         self.unsaved[result.point] = result
-
-    def save_if_due(self) -> None:
         finished = any(result.stop != "interrupted" for result in self.unsaved.values())
         if (started := time.monotonic()) >= self.next_save + (0 if finished else 10):
             self.save()
             self.next_save = started + 10 * (time.monotonic() - started)
 
     def save(self) -> None:
-        if self.path and self.unsaved:
-            add_results(self.path, list(self.unsaved.values()))
+        try:
+            if self.path and self.unsaved:
+                add_results(self.path, list(self.unsaved.values()))
+        except (OSError, InputError, RunError) as error:
+            raise OSError(f"cannot add to {self.path} ({error}): {self._rescued()}") from error
         self.unsaved.clear()
+
+    def _rescued(self) -> str:
+        """Puts the unsaved points elsewhere, or failing that in the message, and says which."""
+        text = to_csv(Results(self.unsaved.values()))
+        self.unsaved.clear()
+        try:
+            with NamedTemporaryFile(
+                "wb", prefix="shortblock-", suffix=".csv", delete=False
+            ) as file:
+                file.write(text.encode())
+        except OSError:
+            print(text, file=sys.stderr)
+            return "the points that it lacks are printed above, as CSV"
+        return f"the points that it lacks are in {file.name}, which merge can add"
 
 
 def to_json(results: Results) -> str:

@@ -1,42 +1,42 @@
 """`simulate`: measure modems over a sweep, adding to what is stored."""
 
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, Unpack
 
 import torch
 
-from shortblock.compute.devices import pick_device
-from shortblock.core.channel import Channel
-from shortblock.core.effects import Effects
-from shortblock.core.errors import InputError, one_of
-from shortblock.core.random_streams import checked_seed
+from shortblock.compute.cluster import Cluster, check_cluster, workers_on
+from shortblock.compute.workers import Workers
+from shortblock.core.link import LinkOptions
+from shortblock.core.progress import progress
 from shortblock.core.sweeps import Sweep
-from shortblock.links.transmission import ChannelSource, asked_link, open_channel
-from shortblock.modems.outer import OuterCoded, outer_size
-from shortblock.simulation.engine import Limits, measure
-from shortblock.simulation.plan import bind, load_all, plan_points
-from shortblock.simulation.point import Curve, Point
+from shortblock.links.transmission import ChannelSource
+from shortblock.simulation.engine import Target, sample
+from shortblock.simulation.naming import describe, modem_name, trial_name
+from shortblock.simulation.request import SimulationRequest, gpu_pays
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.store import Recorder, check_output
 
 
 @dataclass(frozen=True)
 class Progress:
-    """What `on_progress` is given after each chunk."""
+    """What `on_progress` is given after each chunk: point `index` of `points`, so far."""
 
     result: Result
     index: int
     points: int
+    finished: int
 
-
-class Plan(NamedTuple):
-    """What a call of `simulate` measures, once all its arguments are checked."""
-
-    points: list[Point]
-    limits: Limits
-    seed: int
+    def __str__(self) -> str:
+        result = self.result
+        where = describe(result, ["ebn0_db", "rsi_db", "csi_quality"])
+        ber = f"{'<' if result.upper_bound else ''}{result.ber:.2e}"
+        return (
+            f"{modem_name(result)}, {where}: BER {ber}, {result.blocks:,} {trial_name([result])}s"
+        )
 
 
 class Interrupted(KeyboardInterrupt):
@@ -54,98 +54,118 @@ def simulate(
     ebn0: Sweep | None = None,
     esn0: Sweep | None = None,
     rsi: Sweep | None = None,
-    csi: str | None = None,
     csi_quality: Sweep | None = None,
-    relay_gain: str | None = None,
-    duplex: str | None = None,
-    fading: str | None = None,
-    effects: Effects | None = None,
     outer: str | None = None,
     outer_k: int | None = None,
     outer_n: int | None = None,
     labels: str | PathLike[str] | None = None,
     layout: str | None = None,
+    matrix: str | None = None,
     precision: float | None = None,
-    max_blocks: int | None = None,
+    max_blocks: float | None = None,
     max_seconds: float = 60.0,
     decision: str = "bit",
     weighted: bool = True,
     seed: int = 0,
     device: str | torch.device = "auto",
+    cluster: "Cluster | None" = None,
+    workers: int | None = None,
     output: str | PathLike[str] | None = None,
     on_progress: Callable[[Progress], object] | None = None,
-    executor: Callable[[Plan], Results] | None = None,
+    **link: Unpack[LinkOptions],
 ) -> Results:
     """Error rates with 95% intervals, for one modem or several, at every point of the sweeps.
 
-    A modem is anything that `load` takes. Each one's link comes from these arguments, then from
-    its memory, then from the paper's pairing. A point stops when its BER interval's half-width
-    is `precision` times the BER, or at `max_blocks` or `max_seconds`. `decision` is `bit` (LLR
-    signs, best for BER) or `codeword` (the most likely one, best for BLER). `weighted` draws deep
-    fades more often, without bias, where that helps. An `output` file (.csv or .json) is added
-    to, and its samples are reused. `labels` and `layout` apply to the codebook files among the
-    modems. An `executor` is handed the `Plan`, to measure it in place of this process.
+    A modem's link comes from these arguments, then from its memory, then from the trained modems
+    beside it, then from the link's defaults.
 
-    `outer="ldpc"` puts the 5G code of `outer_k` information bits and `outer_n` coded bits, 3,872
-    and 11,616 by default, round every modem. A result's block is then a frame. `precision` is 0.05
-    by default, or 0.2 for frames; `max_blocks` is 20 million, or the frames of 40 million bits.
+    Args:
+        modems: Anything that `load` takes, or several.
+        channel: `awgn`, `rayleigh`, `relay`, a `Link`, a file of gains, or your own `Channel`.
+        ebn0: Eb/N0 in dB: a number, several, or text such as `"0:2:10"`.
+        esn0: Es/N0 in dB, in place of `ebn0`.
+        rsi: The relay's residual self-interference in dB.
+        csi_quality: The quality of the channel estimates; infinity is perfect.
+        outer: An outer code for every modem, such as `ldpc`. A result's block is then its frame.
+        outer_k: The information bits of `ldpc`; 3,872 by default.
+        outer_n: Its coded bits; 11,616 by default.
+        labels: A file of labels for the codebook files among the modems.
+        layout: How those files are laid out, where that is unclear.
+        matrix: What a code's matrix file holds, `parity` or `generator`, where that is unclear.
+        precision: Stop a point when its BER interval's half-width is this share of the BER: 0.05
+            by default, or 0.2 with an outer code.
+        max_blocks: Stop a point at this many blocks: 20 million by default, or with an outer
+            code the frames of 40 million bits.
+        max_seconds: Stop a point after this long.
+        decision: `bit` for the signs of the LLRs, which is best for BER, or `codeword` for the
+            most likely one, which is best for BLER.
+        weighted: Whether to use importance sampling of the fades, where it helps.
+        seed: The seed of all randomness.
+        device: `auto`, `cpu` or `cuda`.
+        cluster: A Dask scheduler's address, or any Dask client. By default, this machine.
+        workers: The most processes on this machine; by default one a core.
+        output: A .csv or .json file to add to. Its samples are reused.
+        on_progress: Is given a `Progress` after each chunk.
+        **link: The options of `Link`, such as `csi`, `effects` or `coherence`.
 
     >>> [point] = simulate("bpsk", ebn0=4)
     >>> 0.011 < point.ber < 0.014
     True
     """
-    limits, seed = Limits(precision, max_blocks, max_seconds), checked_seed(seed)
-    decision = one_of("decision", decision, ("bit", "codeword"))
-    opened = open_channel(channel)
-    options = {"csi": csi, "relay_gain": relay_gain, "duplex": duplex, "fading": fading}
-    asked = asked_link(opened, **options, effects=effects)
-    custom = opened if isinstance(opened, Channel) else None
-    size = outer_size(outer, outer_k, outer_n)
-    loaded = load_all(modems, labels, layout)
-    pairs = bind(loaded, asked, custom, pick_device(device), rsi is not None)
-    if size:
-        pairs = [(OuterCoded(modem, *size), carrier) for modem, carrier in pairs]
-    if decision == "codeword" and any(isinstance(modem, OuterCoded) for modem, _ in pairs):
-        raise InputError("an outer code decides bit by bit: leave out --decision codeword")
-    curves = [Curve(modem, carrier, decision, weighted) for modem, carrier in pairs]
-    points = plan_points(curves, ebn0, esn0, rsi, csi_quality)
-    limits.check(points)
-    if executor is not None:
-        return executor(Plan(points, limits, seed))
-    return run_points(points, limits, seed, output, on_progress)
+    check_cluster(cluster, workers)
+    targets = SimulationRequest.from_keywords(
+        modems=modems,
+        channel=channel,
+        ebn0=ebn0,
+        esn0=esn0,
+        rsi=rsi,
+        csi_quality=csi_quality,
+        outer=outer,
+        outer_k=outer_k,
+        outer_n=outer_n,
+        labels=labels,
+        layout=layout,
+        matrix=matrix,
+        precision=precision,
+        max_blocks=max_blocks,
+        max_seconds=max_seconds,
+        decision=decision,
+        weighted=weighted,
+        seed=seed,
+        **link,
+    ).plan()
+    with (
+        workers_on(cluster, workers, device, gpu_pays=gpu_pays(targets)) as pool,
+        progress(only_in_notebook=True) as update,
+    ):
+        show = on_progress or (lambda at: update(str(at), at.finished, at.points))
+        return run_targets(targets, pool, output, show)
 
 
-def plan_of(modems: Any, **options: Any) -> Plan:
-    """What `simulate` would measure, given the same arguments."""
-    plans: list[Plan] = []
-
-    def keep(plan: Plan) -> Results:
-        plans.append(plan)
-        return Results()
-
-    simulate(modems, **options, executor=keep)
-    return plans[0]
-
-
-def run_points(
-    points: list[Point],
-    limits: Limits,
-    seed: int,
-    output: str | PathLike[str] | None = None,
-    on_progress: Callable[[Progress], object] | None = None,
+def run_targets(
+    targets: list[Target],
+    workers: Workers,
+    output: str | PathLike[str] | None,
+    on_progress: Callable[[Progress], object],
 ) -> Results:
-    """Measure `points` in order. However the run ends, `output` has what was measured."""
+    """However the run ends, `output` has what was measured."""
     known = {result.point: result for result in check_output(output)} if output else {}
-    results: dict[int, Result] = {}
+    places, finished = {target: index for index, target in enumerate(targets)}, 0
+    results: dict[Target, Result] = {}
+
+    def keep(target: Target, result: Result) -> None:
+        nonlocal finished
+        results[target], finished = result, finished + (result.stop != "interrupted")
+        recorder.add(result)
+        on_progress(Progress(result, places[target], len(targets), finished))
+
+    def in_order() -> Results:
+        return Results(results[target] for target in targets if target in results)
+
+    logging.getLogger("shortblock").info(f"simulating on {workers.describe()}")
     try:
         with Recorder(output) as recorder:
-            for index, point in enumerate(points):
-                for result in measure(point, known.get(point.identity), limits, seed):
-                    results[index] = known[result.point] = result
-                    recorder.add(result)
-                    recorder.save_if_due()
-                    if on_progress is not None:
-                        on_progress(Progress(result, index, len(points)))
+            sample(targets, known, workers, keep)
     except KeyboardInterrupt:
-        raise Interrupted(Results(results.values())) from None
-    return Results(results.values())
+        raise Interrupted(in_order()) from None
+    return in_order()

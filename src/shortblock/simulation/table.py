@@ -34,6 +34,10 @@ def format_table(results: Sequence[Result]) -> str:
         columns.append(_field("MI", "mi", ".3f"))
     else:
         columns.append(("95% interval", lambda r: f"{r.bler_low:.2e} to {r.bler_high:.2e}"))
+    if any(result.undetected is not None for result in results):
+        columns.append(_field("undetected", "undetected", ".1e"))
+    if any(result.papr_db for result in results):
+        columns.append(_field("PAPR", "papr_db", ".1f"))
     if differing(results, ["throughput"]) or any(result.duplex == "half" for result in results):
         columns.append(_field("bits/use", "throughput", ".3g"))
     if on_relay and any(result.relay_gain != "variable" for result in results):

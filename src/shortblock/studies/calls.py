@@ -1,114 +1,105 @@
-"""A call that can run anywhere: its arguments, with the bytes of every file that they name."""
+"""A study's arguments for one call, with the files that they name found and hashed."""
 
 import hashlib
 import json
 import re
-import shutil
-import tempfile
-import weakref
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from modulefinder import ModuleFinder
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-from shortblock import __version__
 from shortblock.core.errors import InputError
 from shortblock.io.sizes import ARRAY_BYTES, check_bytes
+from shortblock.io.user_code import seen_from, sources_of
 
-# In `mynet.py:MyNet@weights.safetensors:loop`, the parts that have a suffix.
-_FILE = re.compile(r"(?:(?<![^@])[A-Za-z]:[\\/])?[^@:]*\.[A-Za-z][\w-]*(?![^@:])")
+NAMING_FILES = ("modem", "design", "start", "channel", "labels", "recording", "loss", "outer")
+# Stored folders name their files by hashes that began with this.
+_KEY_FORMAT = "0.1.0"
 
 
 @dataclass(frozen=True, eq=False)
 class Call:
     arguments: dict[str, Any]
-    """Files appear in them under their names in `files`."""
-    files: dict[str, bytes] = field(default_factory=dict)
-    version: str = __version__
+    """With absolute paths."""
+    hashed: dict[str, Any]
+    """The same, with each file under its name in `digests`, which does not say where it lies."""
+    digests: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def key(self) -> str:
-        """A hash of what defines the call: what its files hold, and not where they lie."""
-        digests = {name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()}
-        facts = json.dumps([self.version, self.arguments, digests], sort_keys=True, default=str)
-        return hashlib.sha256(facts.encode()).hexdigest()[:20]
+        return hash_of([_KEY_FORMAT, self.hashed, self.digests])
+
+    def key_without(self, names: Iterable[str]) -> str:
+        """A hash that tells whether `names` are given, and not their values."""
+        return hash_of([self.hashed | dict.fromkeys(self.hashed.keys() & names), self.digests])
 
 
-class Unpacked:
-    """The arguments of a call, whose files lie in a folder for as long as this object lives."""
-
-    def __init__(self, call: Call) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="shortblock-"))
-        weakref.finalize(self, shutil.rmtree, self.folder, ignore_errors=True)
-        for name, data in call.files.items():
-            (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / name).write_bytes(data)
-        self.arguments: dict[str, Any] = _renamed(
-            call.arguments, lambda name: str(self.folder / name) if name in call.files else name
-        )
-
-    @contextmanager
-    def own_names(self) -> Iterator[None]:
-        """Keep the folder out of messages."""
-        try:
-            yield
-        except InputError as error:
-            folder = re.escape(str(self.folder)) + r"[\\/]\w+[\\/]"
-            raise InputError(re.sub(folder, "", str(error))) from error
+def hash_of(facts: object) -> str:
+    return digest_of(json.dumps(facts, sort_keys=True, default=str).encode())[:20]
 
 
-class Packer:
-    """Packs calls whose paths are relative to `base`. `extras` go wherever code goes."""
+def digest_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
 
-    def __init__(self, base: Path, extras: Iterable[str]) -> None:
-        self.base, self.found = base, dict[Path, dict[Path, bytes]]()
-        self.extras = {path: path.read_bytes() for path in map(self._existing, extras)}
 
-    def pack(self, arguments: dict[str, Any], prefix: str) -> Call:
-        """Each file that is named gets a folder, `prefix` and a number, with what it needs."""
-        files: dict[str, bytes] = {}
-        folders: dict[Path, str] = {}
+class StudyFiles:
+    """Files whose paths start at `base`. `data_files` go wherever a user's code goes."""
 
-        def attach(name: str) -> str:
-            path = self._existing(name)
-            folder = folders.setdefault(path, f"{prefix}{len(folders)}")
-            for part, data in self._with_its_needs(path).items():
-                near = part.is_relative_to(path.parent)
-                inside = part.relative_to(path.parent).as_posix() if near else part.name
-                files[f"{folder}/{inside}"] = data
-            return f"{folder}/{path.name}"
+    def __init__(self, base: Path, data_files: Iterable[str]) -> None:
+        self.base, self.known = base.absolute(), dict[Path, dict[str, str]]()
+        self.data = {path: path.read_bytes() for path in map(self._existing, data_files)}
 
-        return Call(_renamed(dict(sorted(arguments.items())), attach), files)
+    def call(self, arguments: dict[str, Any], prefix: str) -> Call:
+        """For its hash, each file that is named is in a folder called `prefix` and a number."""
+        found, hashed = dict(arguments), dict(arguments)
+        digests, folders = dict[str, str](), dict[Path, str]()
+        for key in sorted(arguments.keys() & NAMING_FILES):
+            if isinstance(arguments[key], str):
+                found[key] = hashed[key] = ""
+                for text, path in self._parts(arguments[key]):
+                    found[key] += str(path or text)
+                    if path is not None:
+                        folder = folders.setdefault(path, f"{prefix}{len(folders)}")
+                        digests |= {f"{folder}/{at}": d for at, d in self._digests(path).items()}
+                        text = f"{folder}/{path.name}"
+                    hashed[key] += text
+        return Call(found, hashed, digests)
+
+    def _parts(self, text: str) -> Iterator[tuple[str, Path | None]]:
+        """`text` in pieces, each with the file that it names, if any.
+
+        A file may stand in `net.py:Net@weights.safetensors:loop` or `4xqpsk+mine.alist`, and may
+        have those marks in its own name. So it is the longest piece between them that exists.
+        """
+        starts = [0, *(mark.end() for mark in re.finditer(r"[@+]|^\d+x", text))]
+        ends = [len(text), *reversed([mark.start() for mark in re.finditer(":", text)])]
+        for start, end in product(starts, ends):
+            if Path(name := text[start:end]).suffix and self._path(name).is_file():
+                yield from [(text[:start], None), (name, self._existing(name))]
+                rest, at, weights = text[end:].partition("@")
+                yield rest + at, None
+                yield from self._parts(weights) if weights else ()
+                return
+        if re.search(r"\.[A-Za-z]", text):
+            self._existing(text)
+        yield text, None
+
+    def _path(self, name: str) -> Path:
+        return self.base / Path(name).expanduser()
 
     def _existing(self, name: str) -> Path:
-        path = self.base / Path(name).expanduser()
-        if not path.is_file():
+        if not (path := self._path(name)).is_file():
             raise InputError(f"no such file: {path} (paths start at the study file's folder)")
         check_bytes(path, ARRAY_BYTES, "a study sends each file to its workers")
-        return path.absolute()
+        return path
 
-    def _with_its_needs(self, path: Path) -> dict[Path, bytes]:
-        if path not in self.found:
-            self.found[path] = {path: path.read_bytes()}
+    def _digests(self, path: Path) -> dict[str, str]:
+        if path not in self.known:
+            files = {path.name: path.read_bytes()}
             if path.suffix == ".py":
-                self.found[path] |= self.extras | {at: at.read_bytes() for at in _imported(path)}
-        return self.found[path]
-
-
-def _imported(script: Path) -> list[Path]:
-    """The modules beside `script` that it imports."""
-    finder = ModuleFinder([str(script.parent)], excludes=["shortblock"])
-    with suppress(SyntaxError):  # running the file reports it
-        finder.run_script(str(script))
-    return [Path(file) for module in finder.modules.values() if (file := vars(module)["__file__"])]
-
-
-def _renamed(value: Any, rename: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _renamed(inner, rename) for key, inner in value.items()}
-    if isinstance(value, list):
-        return [_renamed(inner, rename) for inner in value]
-    return _FILE.sub(lambda match: rename(match[0]), value) if isinstance(value, str) else value
+                files |= {seen_from(path.parent, at): data for at, data in self.data.items()}
+                files |= sources_of(path)
+            self.known[path] = {name: digest_of(data) for name, data in files.items()}
+        return self.known[path]

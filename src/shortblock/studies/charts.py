@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from shortblock.report.drawing import Mark, draw_curve
 from shortblock.report.figures import curve_style, literal
 from shortblock.studies.schema import Figure
-from shortblock.studies.selection import Row, columns_of, grouped, select, varying
+from shortblock.studies.selection import Row, columns_of, grouped, select, unfair_columns, varying
 from shortblock.studies.tables import MEASURES, Tables, is_bound
 from shortblock.studies.wording import axis_title, described, value_text
 
@@ -56,6 +56,7 @@ def chart_of(figure: Figure, tables: Tables) -> Chart:
     if all(isinstance(row.get(name), int | float) for row in rows for name in figure.panels):
         panels.sort(key=lambda panel: [panel[0][name] for name in figure.panels])
     for panel in panels:
+        unfair = [name for name in unfair_columns(panel, figure.y[0]) if name != x]
         for named in grouped(panel, ["name"]):
             apart = list(dict.fromkeys(["name", *figure.by]))
             # Rows that would share a place on one line belong to different lines.
@@ -64,10 +65,13 @@ def chart_of(figure: Figure, tables: Tables) -> Chart:
             ):
                 apart.append(clash[0])
             for line in grouped(named, apart):
+                title = described(line[0], apart)
+                for column in unfair:
+                    words = described(line[0], [column])
+                    if not varying(line, [column]) and words not in title:
+                        title += f", {words}"
                 for y in figure.y:
-                    name = described(line[0], apart) + f", {y}".replace("_", " ") * bool(
-                        figure.y[1:]
-                    )
+                    name = title + f", {y}".replace("_", " ") * bool(figure.y[1:])
                     if drawn := [row for row in line if isinstance(row.get(y), int | float)]:
                         series.append(Series(described(line[0], figure.panels), name, y, drawn))
     return Chart(figure, x, series)

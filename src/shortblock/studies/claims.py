@@ -13,7 +13,15 @@ from typing import NamedTuple
 from scipy.special import stdtrit
 
 from shortblock.studies.schema import Claim
-from shortblock.studies.selection import Row, fits, grouped, may_match, select, varying
+from shortblock.studies.selection import (
+    Row,
+    fits,
+    grouped,
+    may_match,
+    select,
+    unfair_columns,
+    varying,
+)
 from shortblock.studies.tables import Tables, is_bound, selectors_of
 from shortblock.studies.wording import described, value_text
 
@@ -39,16 +47,28 @@ class Finding:
     checks: list[tuple[bool | None, str]]
 
 
-def judge(claim: Claim, tables: Tables) -> Finding:
+def finding_on(claim: Claim, tables: Tables) -> Finding:
     selectors = selectors_of(claim)
     lacking = any(may_match(row, one) for row in tables.missing[claim.table] for one in selectors)
     rows = [row for row in tables.rows(claim.table) if isinstance(row.get(claim.y), int | float)]
     ours, theirs = select(rows, selectors[0]), select(rows, selectors[-1])
     checks = [] if lacking else list(_KINDS[claim.kind](claim, ours, theirs))
     evidence = "Some of its models or points are missing." if lacking else _evidence(checks)
+    if checks and claim.than is not None:
+        evidence += _link_differences(claim, ours, theirs)
     listed = [(check.passed, check.text) for check in checks]
     verdict = _verdict({check.passed for check in checks})
     return Finding(claim.says, claim.origin, verdict, claim.by_construction, evidence, listed)
+
+
+def _link_differences(claim: Claim, ours: list[Row], theirs: list[Row]) -> str:
+    """What the two sides do not share, apart from what the claim itself sets apart."""
+    differences = []
+    for column in unfair_columns(ours + theirs, claim.y):
+        sides = [{described(row, [column]) or f"no {column}" for row in s} for s in (ours, theirs)]
+        if sides[0] != sides[1] and column not in {*claim.of, *(claim.than or ())}:
+            differences.append(" against ".join(" or ".join(sorted(side)) for side in sides))
+    return f" The sides differ: {'; '.join(differences)}." if differences else ""
 
 
 def _verdict(outcomes: set[bool | None]) -> str:

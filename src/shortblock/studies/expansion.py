@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import fields, replace
+from inspect import signature
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,18 +10,18 @@ from typing import Any
 from shortblock.core.errors import InputError, one_of
 from shortblock.core.link import CHOICES
 from shortblock.core.sweeps import RANGES, parse_sweep
-from shortblock.designs.train import DESIGNS, train
+from shortblock.designs.registry import DESIGNS
+from shortblock.designs.request import TrainingRequest
 from shortblock.io.sizes import STUDY_BYTES, check_bytes
 from shortblock.report.inspection import inspect
-from shortblock.simulation.engine import Limits
-from shortblock.simulation.sweep import simulate
-from shortblock.studies.calls import Packer
+from shortblock.simulation.limits import Limits
+from shortblock.simulation.request import SimulationRequest
+from shortblock.studies.calls import StudyFiles
 from shortblock.studies.catalogue import study_path
 from shortblock.studies.reading import (
     SPREADING_KEYS,
     cases_of,
     check_keys,
-    keys_of,
     located,
     parse,
     read_document,
@@ -30,10 +31,10 @@ from shortblock.studies.schema import Claim, Curve, Document, Entry, Figure, Geo
 from shortblock.studies.selection import Row, fits, matches, varying
 from shortblock.studies.tasks import Measurement, Study, Training
 from shortblock.studies.wording import described
-from shortblock.training.end_to_end import Schedule
 
 SCALES = ("quick", "full")
 _EFFORT = ("seed", *(field.name for field in fields(Limits)))
+_INSPECT_KEYS = [name for name in signature(inspect).parameters if name != "modem"]
 
 
 def load_study(source: str | PathLike[str], scale: str) -> Study:
@@ -50,8 +51,8 @@ def _expanded(path: Path, text: str, scale: str) -> Study:
     document, cuts = read_document(text, scale)
     if not (document.model or document.curve or document.geometry):
         raise InputError("there is nothing to do: add a [[model]] or a [[curve]]")
-    packer = Packer(path.parent, document.files)
-    models = _models(document, packer)
+    files = StudyFiles(path.parent, document.files)
+    models = _models(document, files)
     figures, claims = [], []
     for number, table in enumerate(document.figure, 1):
         with located(f"figure {number}"):
@@ -68,16 +69,16 @@ def _expanded(path: Path, text: str, scale: str) -> Study:
         about=document.about,
         cuts=cuts,
         models=models,
-        curves=list(_curves(document, models, packer)),
-        geometries=list(_geometries(document, models, packer)),
+        curves=list(_curves(document, models, files)),
+        geometries=list(_geometries(document, models, files)),
         figures=figures,
         claims=claims,
+        data_files=files.data,
     )
 
 
-def _models(document: Document, packer: Packer) -> list[Training]:
-    kinds: list[Any] = [Schedule, *(kind for ways in DESIGNS.values() for kind, _ in ways.values())]
-    known = [*keys_of(train), *(field.name for kind in kinds for field in fields(kind))]
+def _models(document: Document, files: StudyFiles) -> list[Training]:
+    known = TrainingRequest.keywords()
     with located("train"):
         check_keys(document.train, known)
     models: list[Training] = []
@@ -96,9 +97,9 @@ def _models(document: Document, packer: Packer) -> list[Training]:
             earlier = list(models)
             for labels, arguments in entries:
                 start = _start(str(arguments.get("start")), labels, earlier)
-                recipe = packer.pack(arguments | ({"start": start.key} if start else {}), "train")
+                call = files.call(arguments | ({"start": start.call.key} if start else {}), "train")
                 title = described(labels, dict.fromkeys(["name", *varied]))
-                models.append(Training(title, labels, recipe, start))
+                models.append(Training(title, labels, call, start))
     return models
 
 
@@ -123,8 +124,8 @@ def _start(name: str, labels: Row, earlier: list[Training]) -> Training | None:
     return found[0] if found else None
 
 
-def _curves(document: Document, models: list[Training], packer: Packer) -> Iterator[Measurement]:
-    known = keys_of(simulate)
+def _curves(document: Document, models: list[Training], files: StudyFiles) -> Iterator[Measurement]:
+    known = SimulationRequest.keywords()
     with located("simulate"):
         check_keys(document.simulate, known)
     sweeps: dict[str, dict[str, Any]] = {}
@@ -143,7 +144,7 @@ def _curves(document: Document, models: list[Training], packer: Packer) -> Itera
                 for model in _subjects(entry, models):
                     for sweep in _sweeps_of(model, asked, names):
                         options = document.simulate | sweeps.get(sweep or "", {}) | given
-                        yield _curve(entry, model, sweep, _plain(options), given, packer)
+                        yield _curve(entry, model, sweep, _plain(options), given, files)
 
 
 def _sweeps_of(model: Training | None, asked: list[str], names: list[str]) -> list[str | None]:
@@ -161,14 +162,14 @@ def _curve(
     sweep: str | None,
     options: dict[str, Any],
     given: dict[str, Any],
-    packer: Packer,
+    files: StudyFiles,
 ) -> Measurement:
     if entry.uncharged_db:
         if "ebn0" not in options:
             raise InputError("uncharged_db shifts the sweep of ebn0: give one")
         options["ebn0"] = [round(level + entry.uncharged_db, 9) for level in options["ebn0"]]
     if entry.at_trained_levels:
-        levels = model.recipe.arguments if model else {}
+        levels = model.call.arguments if model else {}
         if not levels.keys() & RANGES.keys():
             raise InputError("at_trained_levels needs a model that sets ebn0, rsi or csi_quality")
         options |= {key: levels[key] for key in RANGES if key in levels}
@@ -176,19 +177,19 @@ def _curve(
         options["receiver"] = entry.receiver
     own = {key: at for key, at in given.items() if key not in (*RANGES, *_EFFORT)}
     labels = _labels(own, "") | ({"sweep": sweep} if sweep else {})
-    curve = _measurement(entry, model, options, labels, packer)
+    curve = _measurement(entry, model, options, labels, files)
     return replace(curve, uncharged_db=entry.uncharged_db, together=entry.together)
 
 
 def _geometries(
-    document: Document, models: list[Training], packer: Packer
+    document: Document, models: list[Training], files: StudyFiles
 ) -> Iterator[Measurement]:
     for number, table in enumerate(document.geometry, 1):
         with located(f"geometry {number}"):
             for case in cases_of(table):
-                entry, given = parse(Geometry, _named(case), keys_of(inspect))
+                entry, given = parse(Geometry, _named(case), _INSPECT_KEYS)
                 for model in _subjects(entry, models):
-                    yield _measurement(entry, model, given, _labels(given, ""), packer)
+                    yield _measurement(entry, model, given, _labels(given, ""), files)
 
 
 def _measurement(
@@ -196,13 +197,13 @@ def _measurement(
     model: Training | None,
     options: dict[str, Any],
     labels: Row,
-    packer: Packer,
+    files: StudyFiles,
 ) -> Measurement:
     labels = (model.labels if model else {"name": "", "modem": entry.modem}) | labels
     labels |= {"name": entry.name} | entry.tags
     # A curve's title is its name in result files, where a model's cases must not look alike.
     title = entry.name + (model.title.removeprefix(model.labels["name"]) if model else "")
-    call = packer.pack(options | ({} if model else {"modem": entry.modem}), "measure")
+    call = files.call(options | ({} if model else {"modem": entry.modem}), "measure")
     return Measurement(title, labels, call, model)
 
 

@@ -2,14 +2,15 @@
 studies, scales and runs can share it."""
 
 import json
+import math
+from contextlib import AbstractContextManager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from shortblock.core.errors import InputError
 from shortblock.io.atomic import check_writable, replacing
+from shortblock.io.locks import check_lockable, locked
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.store import read_results
 
@@ -24,7 +25,7 @@ class Folder:
                 (self.path / part).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"cannot make the folder {self.path}: {error.strerror}") from error
-        check_writable(self.model("probe"))
+        check_lockable(check_writable(self.model("probe")))
 
     def model(self, key: str) -> Path:
         return self.path / "models" / f"{key}.safetensors"
@@ -38,13 +39,13 @@ class Folder:
     def checkpoint(self, key: str) -> Path:
         return self.model(key).with_suffix(".checkpoint")
 
-    def training_lock(self, key: str) -> FileLock:
+    def training_lock(self, key: str, waits: bool) -> AbstractContextManager[None]:
         """Held while the model is trained, so that a second run waits instead of repeating it."""
-        return FileLock(self.path / "models" / f".{key}.lock")
+        return locked(self.checkpoint(key), wait=math.inf if waits else 0)
 
     def add_model(self, key: str, data: bytes) -> None:
         """The first model under a key stays: points may have been measured on it already."""
-        with FileLock(self.path / "models" / ".writing.lock"):
+        with locked(self.model(key)):
             if not self.has_model(key):
                 write_whole(self.model(key), data)
         self.checkpoint(key).unlink(missing_ok=True)

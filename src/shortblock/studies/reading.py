@@ -1,9 +1,8 @@
 """From a study file's text to checked tables: the scale applied, and every case spelt out."""
 
-import inspect
 import math
 import tomllib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import product
 from pathlib import Path
@@ -19,8 +18,6 @@ Parsed = TypeVar("Parsed", bound=Table)
 MAX_CASES = 10_000
 SPREADING_KEYS = ("vary", "cases", "seeds", "quick")
 _SCALED = ("train", "simulate", "sweep", "model", "curve", "geometry")
-# A study decides these itself.
-_RESERVED = ("modem", "modems", "device", "output", "checkpoint", "executor")
 
 
 @contextmanager
@@ -85,17 +82,6 @@ def check_keys(table: Iterable[str], known: Iterable[str]) -> None:
     choices = list(dict.fromkeys(known))
     for key in table:
         one_of("key", key, choices)
-
-
-def keys_of(function: Callable[..., object]) -> list[str]:
-    """The arguments of `function` that a study file may set."""
-    return [
-        name
-        for name, parameter in inspect.signature(function).parameters.items()
-        if parameter.kind is not parameter.VAR_KEYWORD
-        and name not in _RESERVED
-        and not name.startswith("on_")
-    ]
 
 
 def cases_of(table: dict[str, Any]) -> list[dict[str, Any]]:

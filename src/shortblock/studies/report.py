@@ -16,9 +16,9 @@ from shortblock.core.errors import InputError
 from shortblock.simulation.results import Results
 from shortblock.simulation.store import csv_text, to_csv
 from shortblock.studies.charts import Chart, chart_of, render
-from shortblock.studies.claims import Finding, judge
+from shortblock.studies.claims import Finding, finding_on
 from shortblock.studies.folder import write_whole
-from shortblock.studies.points import Demands
+from shortblock.studies.plans import Plans
 from shortblock.studies.schema import Figure
 from shortblock.studies.selection import Row, columns_of
 from shortblock.studies.tables import Tables, gather
@@ -41,14 +41,14 @@ class Report:
     complete: bool
 
 
-def write_report(study: Study, demands: Demands, command: str) -> Report:
-    tables, folder = gather(study, demands), demands.folder
+def write_report(plans: Plans, command: str) -> Report:
+    study, folder, tables = plans.study, plans.folder, gather(plans)
     filled = {name: rows for name, rows in tables.by_seed.items() if rows}
     if not filled:
         raise InputError(
             f"{folder.path} holds nothing of {study.name} at {study.scale} scale: run it first"
         )
-    findings = [judge(claim, tables) for claim in study.claims]
+    findings = [finding_on(claim, tables) for claim in study.claims]
     charts = [chart_of(figure, tables) for figure in study.figures or _default_figures(study)]
 
     results = Results().merged(tables.results)
@@ -75,7 +75,7 @@ def write_report(study: Study, demands: Demands, command: str) -> Report:
         stem=stem,
         findings=findings,
         figures=[(chart.figure.title, _grid(_drawn(chart))) for chart in charts],
-        models=_grid(_model_rows(study, tables, demands)),
+        models=_grid(_model_rows(plans, tables)),
         collapsed=sum(row["status"] == "collapsed" for row in tables.by_seed["models"]),
         missing=missing,
         downloads=downloads,
@@ -119,11 +119,13 @@ def _drawn(chart: Chart) -> list[Row]:
     return rows
 
 
-def _model_rows(study: Study, tables: Tables, demands: Demands) -> list[Row]:
-    trained = [model for model in study.models if demands.folder.has_model(model.key)]
+def _model_rows(plans: Plans, tables: Tables) -> list[Row]:
+    trained = [model for model in plans.study.models if plans.is_stored(model)]
     shown = ("design", "k", "n", "seed", "status", "epoch", "step", "validation_loss", "codewords")
     return [
-        {"model": model.title} | {name: row.get(name) for name in shown} | {"file": model.key}
+        {"model": model.title}
+        | {name: row.get(name) for name in shown}
+        | {"file": plans.key(model)}
         for model, row in zip(trained, tables.by_seed["models"], strict=False)
     ]
 
@@ -137,8 +139,8 @@ def _facts(study: Study, results: Results, command: str) -> dict[str, str]:
         "Command": command,
         "Written": f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         "Versions": f"shortblock {__version__}, Python {platform.python_version()}, {libraries}",
-        "Training seeds": listed({model.recipe.arguments["seed"] for model in study.models}),
-        "Simulation seeds": listed({seed for result in results for seed in result.tally}),
+        "Training seeds": listed({model.call.arguments["seed"] for model in study.models}),
+        "Simulation seeds": listed({seed for result in results for seed, _ in result.tally}),
     }
 
 

@@ -106,7 +106,7 @@ class Claim(View):
     max: float = float("inf")
     tolerance: float | None = Field(None, ge=0)
     take: Annotated[Literal["all", "highest", "lowest"], Word] = "all"
-    origin: str = "paper"
+    origin: str = ""
     by_construction: bool = False
 
     @model_validator(mode="after")

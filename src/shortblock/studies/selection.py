@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from shortblock.simulation.naming import LINK_FIELDS
 from shortblock.studies.schema import Range, Selector
 
 Row = dict[str, Any]
@@ -46,6 +47,11 @@ def varying(rows: Sequence[Mapping[str, Any]], columns: Iterable[str] | None = N
     """Those of `columns`, or of all, that have more than one value."""
     names = columns_of(rows) if columns is None else columns
     return [name for name in names if len({row.get(name) for row in rows}) > 1]
+
+
+def unfair_columns(rows: Sequence[Row], y: str) -> list[str]:
+    """What differs among `rows` and bears on comparing their `y`: the link, and a BLER's block."""
+    return varying(rows, [*(["k", "n"] if y.startswith("bler") else []), *LINK_FIELDS])
 
 
 def columns_of(rows: Iterable[Mapping[str, Any]]) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 from shortblock.core.errors import InputError, one_of
 from shortblock.io.model_file import read_model
 from shortblock.simulation.results import Result, Results, Setting
-from shortblock.studies.points import Demands
+from shortblock.studies.plans import Plans
 from shortblock.studies.reading import located
 from shortblock.studies.schema import Claim, Figure, Selector
 from shortblock.studies.selection import Row, columns_of, grouped, may_match
@@ -28,7 +28,7 @@ _GEOMETRY = [
     *("distinct", "d_min", "second_moment", "kurtosis", "papr_db", "correlation", "mi", "gmi"),
     *("nearest_mean", "nearest_deviation", "nearest_skewness"),
 ]
-_SEED_AVERAGED = ("sinr_db", "relay_power")
+_SEED_AVERAGED = ("sinr_db", "relay_power", "papr_db")
 
 # For each table: the columns beside the labels that tell its rows apart, and those it measures.
 PLACES = {
@@ -67,27 +67,29 @@ class Tables:
         return self.averaged[table]
 
 
-def gather(study: Study, demands: Demands) -> Tables:
-    tables, folder, stored = Tables(), demands.folder, demands.folder.points()
+def gather(plans: Plans) -> Tables:
+    tables, study, stored = Tables(), plans.study, plans.folder.points()
     for model in study.models:
-        if folder.has_model(model.key):
-            _add_model(tables, model.labels, read_model(folder.model(model.key))[0])
+        if plans.is_stored(model):
+            _add_model(tables, model.labels, read_model(plans.folder.model(plans.key(model)))[0])
         else:
             _add_missing(tables, model.labels, "models", "history")
     for curve in study.curves:
-        if not demands.is_ready(curve):
+        if not plans.is_stored(curve.model):
             _add_missing(tables, curve.labels, "points")
-        for demand in demands.of(curve):
-            result = stored.get(demand.point.identity)
-            if result is None or not (stop := demand.stop(result)):
-                k = demand.point.setting.k * curve.together
-                _add_missing(tables, curve.labels | {"k": k}, "points")
+            continue
+        for target in plans.targets(curve):
+            result, setting = stored.get(target.point.identity), target.point.setting
+            if result is None or not (stop := target.stored_stop(result)):
+                _add_missing(tables, curve.labels | {"k": setting.k * curve.together}, "points")
                 continue
-            tables.results.append(result := replace(result, modem=curve.title, stop=stop))
+            result = Result.of(
+                replace(setting, modem=curve.title), result.tally, stop, result.seconds
+            )
+            tables.results.append(result)
             tables.by_seed["points"].append(_point_row(curve, result))
     for task in study.geometries:
-        found = demands.is_ready(task) and folder.geometry(task.call(folder.model_bytes).key)
-        if found:
+        if found := plans.geometry(task):
             _add_geometry(tables, task.labels, found)
         else:
             _add_missing(tables, task.labels, "geometry", "neighbourhoods", "distances")
@@ -180,9 +182,9 @@ def _point_row(curve: Measurement, result: Result) -> Row:
     row = curve.labels | {name: getattr(result, name) for name in _RESULT}
     row["csi_quality"] = result.csi_quality or (None if result.csi == "none" else math.inf)
     row["quoted_ebn0_db"] = round(result.ebn0_db - curve.uncharged_db, 6) + 0.0
-    row["mi_share"] = result.mi / result.k
+    row["mi_share"] = result.mi and result.mi / result.k
     if (count := curve.together) > 1:
-        row |= {name: row[name] * count for name in ("k", "n", "mi")}
+        row |= {name: row[name] and row[name] * count for name in ("k", "n", "mi")}
         row |= {name: 1 - (1 - row[name]) ** count for name in ("bler", "bler_low", "bler_high")}
     return row
 

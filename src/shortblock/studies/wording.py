@@ -7,7 +7,7 @@ from typing import Any
 from shortblock.report.figures import AXIS_TITLES
 from shortblock.simulation.naming import PHRASES
 
-_PHRASES = {
+_PHRASES: dict[str, str] = {
     **PHRASES,
     "name": "{}",
     "sweep": "{} sweep",
