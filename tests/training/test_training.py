@@ -1,3 +1,6 @@
+import contextlib
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -243,3 +246,31 @@ def test_the_verdict_says_when_a_textbook_scheme_is_better(low, status, monkeypa
     verdict = sb.train(Uncoded(size=1.386), **run).recipe["verdict"]
     assert (verdict["status"], verdict["rival"]["ratio"]) == (status, 1.3)
     assert "times that of 16qam" in verdict["findings"][-1]
+
+
+def test_a_finished_model_outlives_its_folder(cli, monkeypatch):
+    Path("out").mkdir()
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_WRITES", 0)
+    epoch = _Run._epoch
+
+    def without_the_folder(run):
+        shutil.rmtree("out", ignore_errors=True)
+        return epoch(run)
+
+    monkeypatch.setattr(_Run, "_epoch", without_the_folder)
+    done = cli(f"train --design vae {flags('vae')} -o out/m.safetensors")
+    assert done.status == 1
+    assert "the model is in m.rescued.safetensors" in done.err
+    assert done.err.count("checkpoint out/m.safetensors.checkpoint is not written") == 1
+    assert len(sb.load("m.rescued.safetensors").history) == 6
+
+
+def test_a_closed_pipe_loses_no_model(cli, monkeypatch):
+    def broken(_):
+        raise BrokenPipeError
+
+    with monkeypatch.context() as patch, contextlib.suppress(BrokenPipeError):
+        for stream in (sys.stdout, sys.stderr):
+            patch.setattr(stream, "write", broken)
+        cli(f"train --design vae {flags('vae')} -o m.safetensors")
+    assert len(sb.load("m.safetensors").history) == 6

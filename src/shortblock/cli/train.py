@@ -1,36 +1,84 @@
 import sys
+import tempfile
 import warnings
+from contextlib import suppress
+from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import shortblock as sb
-from shortblock.cli import options
+from shortblock.cli import options, radio_options
+from shortblock.cli.link_options import link_flags, with_flags
 from shortblock.cli.options import option
-from shortblock.cli.progress import progress
 from shortblock.core.errors import InputError, RunError
+from shortblock.core.progress import progress
+
+if TYPE_CHECKING:
+    from shortblock.core.modem import Modem
+
+
+def _flag(metavar: str, help: str) -> Any:
+    return field(metadata={"metavar": metavar, "help": help})
 
 
 def _switch(name: str, help: str) -> Any:
-    return typer.Option(f"--{name}/--no-{name}", help=help, show_default=False)
+    return field(metadata={"metavar": None, "help": help, "flag": f"--{name}/--no-{name}"})
 
 
+@dataclass
+class _Settings:
+    """The designs' settings as flags. Their own classes would make `--help` wait for torch."""
+
+    power: str | None = _flag("KIND", "Power constraint: block or average.")
+    batch_size: int | None = _flag("N", "Blocks in an update (vae: messages).")
+    learning_rate: float | None = _flag("RATE", "Adam's step size.")
+    steps: int | None = _flag("N", "matched, onehot, your own: updates in all.")
+    objective: str | None = _flag("NAME", "matched: ber, bler, or on direct links distance.")
+    restarts: int | None = _flag("N", "matched: starts to keep the best of.")
+    peak: float | None = _flag("DB", "matched: the most |x|² over its mean; 0 is constant modulus.")
+    correction: bool | None = _switch(
+        "correction", "matched on the relay: learn past the loop's model."
+    )
+    memory: int | None = _flag("N", "matched: bits that a trellis remembers.")
+    epochs: int | None = _flag("N", "autoencoder, vae: passes over the set.")
+    samples: int | None = _flag("N", "autoencoder, vae: the size of the set.")
+    validation_samples: int | None = _flag("N", "autoencoder, vae: the size of the validation set.")
+    patience: int | None = _flag("N", "autoencoder, vae: stop after this many epochs with no gain.")
+    recipe: str | None = _flag("NAME", "autoencoder: the levels; rsi, snr or estimation.")
+    rtn: bool | None = _switch("rtn", "autoencoder: the radio transformer network (RTN).")
+    rtn_onto: str | None = _flag(
+        "SIGNAL", "autoencoder: add the RTN's output to the equalised or the received signal."
+    )
+    encoder_widths: str | None = _flag("LIST", "autoencoder: as in 256,128,64.")
+    decoder_widths: str | None = _flag("LIST", "autoencoder: as in 512,256.")
+    products: str | None = _flag("TYPE", "autoencoder: train in float32 or bfloat16.")
+    beta: float | None = _flag("WEIGHT", "vae: the weight of the KL term.")
+    width: int | None = _flag("N", "vae, onehot: units in each hidden layer.")
+    length: int | None = _flag("N", "vae: L, the symbols in a message.")
+    sampling: bool | None = _switch("sampling", "vae: off leaves a plain autoencoder.")
+    sends_samples: bool | None = _switch("sends-samples", "vae: go on sampling after training.")
+    averaging: bool | None = _switch("averaging", "vae: finish with the mean of the last weights.")
+
+
+@with_flags(_Settings, after="loss")
+@link_flags
 def train(
     output: Annotated[Path, option("FILE", "The model file to write.", "-o", "--output")],
     design: Annotated[
         str | None,
-        option("NAME", "matched (the default), autoencoder, vae or mynet.py:Net.", "--design"),
+        option(
+            "NAME", "matched (the default), autoencoder, vae, onehot or mynet.py:Net.", "--design"
+        ),
     ] = None,
     k: Annotated[int | None, option("N", "Bits in a block.", "--k")] = None,
     n: Annotated[int | None, option("N", "Complex channel uses in a block.", "--n")] = None,
+    real: Annotated[
+        bool, typer.Option("--real", help="Keep the code on the real axis: n counts real uses.")
+    ] = False,
     channel: options.AnyChannel = None,
-    csi: options.Csi = None,
-    relay_gain: options.RelayGain = None,
-    duplex: options.Duplex = None,
-    fading: options.Fading = None,
-    effects: options.Effects = None,
     ebn0: options.Ebn0 = None,
     rsi: options.Rsi = None,
     csi_quality: options.CsiQuality = None,
@@ -42,57 +90,17 @@ def train(
     ] = False,
     recording: Annotated[
         Path | None,
-        option("FILE", "With --from: adapt the receiver to these known blocks.", "--recording"),
+        option(
+            "FILE", "With --from: adapt the receiver to a capture, or known blocks.", "--recording"
+        ),
     ] = None,
+    sps: radio_options.Sps = None,
+    roll_off: radio_options.RollOff = None,
+    format: radio_options.Format = None,
     labels: options.Labels = None,
     layout: options.Layout = None,
-    power: Annotated[
-        str | None, option("KIND", "Power constraint: block or average.", "--power")
-    ] = None,
-    batch_size: Annotated[int | None, option("N", "Blocks in an update (vae: messages).")] = None,
-    learning_rate: Annotated[float | None, option("RATE", "Adam's step size.")] = None,
-    steps: Annotated[int | None, option("N", "matched, your own: updates in all.")] = None,
-    objective: Annotated[
-        str | None, option("NAME", "matched: ber, bler or distance.", "--objective")
-    ] = None,
-    restarts: Annotated[int | None, option("N", "matched: starts to keep the best of.")] = None,
-    peak: Annotated[
-        float | None, option("DB", "matched on the relay: the most |x|² over its mean.", "--peak")
-    ] = None,
-    correction: Annotated[
-        bool | None, _switch("correction", "matched on the relay: learn past the loop's model.")
-    ] = None,
-    memory: Annotated[int | None, option("N", "matched: bits that a trellis remembers.")] = None,
-    epochs: Annotated[int | None, option("N", "autoencoder, vae: passes over the set.")] = None,
-    samples: Annotated[int | None, option("N", "autoencoder, vae: the size of the set.")] = None,
-    validation_samples: Annotated[
-        int | None, option("N", "autoencoder, vae: the size of the validation set.")
-    ] = None,
-    patience: Annotated[
-        int | None, option("N", "autoencoder, vae: stop after this many epochs with no gain.")
-    ] = None,
-    recipe: Annotated[
-        str | None, option("NAME", "autoencoder: the levels; rsi, snr or estimation.", "--recipe")
-    ] = None,
-    rtn: Annotated[
-        bool | None, _switch("rtn", "autoencoder: the radio transformer network.")
-    ] = None,
-    encoder_widths: Annotated[str | None, option("LIST", "autoencoder: as in 256,128,64.")] = None,
-    decoder_widths: Annotated[str | None, option("LIST", "autoencoder: as in 512,256.")] = None,
-    products: Annotated[
-        str | None, option("TYPE", "autoencoder: train in float32 or bfloat16.", "--products")
-    ] = None,
-    beta: Annotated[float | None, option("WEIGHT", "vae: the weight of the KL term.")] = None,
-    width: Annotated[int | None, option("N", "vae: filters in each hidden layer.")] = None,
-    length: Annotated[int | None, option("N", "vae: L, the symbols in a message.")] = None,
-    sampling: Annotated[
-        bool | None, _switch("sampling", "vae: off leaves a plain convolutional autoencoder.")
-    ] = None,
-    sends_samples: Annotated[
-        bool | None, _switch("sends-samples", "vae: go on sampling after training.")
-    ] = None,
-    averaging: Annotated[
-        bool | None, _switch("averaging", "vae: finish with the mean of the last weights.")
+    loss: Annotated[
+        str | None, option("FILE.py:NAME", "Your own function loss(llr, bits, x).", "--loss")
     ] = None,
     checkpoint: Annotated[
         Path | None,
@@ -103,52 +111,81 @@ def train(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     force: options.Force = False,
+    **link_and_settings: object,
 ) -> None:
     """Learn a code and its receiver, and write a model file.
 
     Repeat an interrupted command to resume it.
     """
-    arguments = dict(locals())
-
+    from shortblock.designs.request import TrainingRequest
     from shortblock.io.model_file import check_model_path
-
-    check_model_path(arguments.pop("output"), overwrite=arguments.pop("force"))
-    checkpoint = arguments["checkpoint"] = checkpoint or Path(f"{output}.checkpoint")
-    if checkpoint.resolve() == output.resolve():
-        raise InputError(f"{output} cannot be both the model and the checkpoint: rename one")
-    reading = {name: arguments.pop(name) for name in ("labels", "layout")}
-    if start is not None:
-        arguments["start"] = sb.load(start, **reading)
-    elif labels or layout:
-        raise InputError("--labels and --layout describe the codebook of --from: name one")
-
     from shortblock.training.verdict import CollapseWarning, describe
 
+    check_model_path(output, overwrite=force)
+    checkpoint = checkpoint or Path(f"{output}.checkpoint")
+    if checkpoint.resolve() == output.resolve():
+        raise InputError(f"{output} cannot be both the model and the checkpoint: rename one")
+    if start is None and (labels or layout):
+        raise InputError("--labels and --layout describe the codebook of --from: name one")
+    plan = TrainingRequest.from_keywords(
+        design=design,
+        k=k,
+        n=n,
+        real=real,
+        channel=channel,
+        ebn0=ebn0,
+        rsi=rsi,
+        csi_quality=csi_quality,
+        start=None if start is None else sb.load(start, labels=labels, layout=layout),
+        receiver_only=receiver_only,
+        recording=recording,
+        sps=sps,
+        roll_off=roll_off,
+        format=format,
+        loss=loss,
+        seed=seed,
+        **link_and_settings,
+    ).plan(device)
     try:
         with (
             progress() as update,
             warnings.catch_warnings(action="ignore", category=CollapseWarning),
         ):
-            modem = sb.train(
-                **arguments, on_step=lambda at: update(f"loss {at.loss:.2e}", at.step, at.steps)
+            modem = plan.run(
+                lambda at: update(f"loss {at.loss:.2e}", at.step, at.steps), checkpoint
             )
     except KeyboardInterrupt:
         if checkpoint.exists():
             print(f"interrupted: repeat the command to resume from {checkpoint}", file=sys.stderr)
         raise
     verdict = modem.recipe["verdict"]
-    written = _collapsed_name(output) if verdict["status"] == "collapsed" else output
-    modem.save(written, overwrite=force)
-    checkpoint.unlink(missing_ok=True)
+    collapsed = verdict["status"] == "collapsed"
+    # No script or table must take a collapsed model for a good one.
+    target = _free_name(output, ".collapsed") if collapsed else output
+    _save(modem, target, overwrite=force)
+    with suppress(OSError):
+        checkpoint.unlink()
     seconds = modem.history[-1]["seconds"]
-    print(f"wrote {written}: k={modem.k}, n={modem.n}, trained in {seconds:.1f} s")
+    print(f"wrote {target}: k={modem.k}, n={modem.n}, trained in {seconds:.1f} s")
     print(describe(verdict))
-    if written != output:
-        raise RunError(f"training collapsed, so {output} is not written: look into {written}")
+    if collapsed:
+        raise RunError(f"training collapsed, so {output} is not written: look into {target}")
 
 
-def _collapsed_name(output: Path) -> Path:
-    """A free name beside `output`, so that no script or table takes the model for a good one."""
-    marks = (f".collapsed{number if number > 1 else ''}" for number in count(1))
-    names = (output.with_stem(output.stem + mark) for mark in marks)
-    return next(name for name in names if not name.exists())
+def _save(modem: "Modem", path: Path, *, overwrite: bool) -> None:
+    """Write the model, and if that fails, keep it wherever it can be written."""
+    try:
+        modem.save(path, overwrite=overwrite)
+    except (OSError, InputError) as error:
+        for folder in (path.parent, Path(), Path(tempfile.gettempdir())):
+            with suppress(OSError, InputError):
+                modem.save(kept := _free_name(folder / path.name, ".rescued"))
+                raise RunError(
+                    f"{path} is not written ({error}): the model is in {kept}"
+                ) from error
+        raise
+
+
+def _free_name(path: Path, mark: str) -> Path:
+    marks = (f"{mark}{number if number > 1 else ''}" for number in count(1))
+    return next(name for at in marks if not (name := path.with_stem(path.stem + at)).exists())

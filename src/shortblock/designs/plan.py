@@ -129,7 +129,7 @@ class TrainingPlan:
         try:
             with _prepared(self._trainer) as trainer:
                 modem = fit(trainer, on_step, kept)
-                modem.link = self.link
+                modem.link = trainer.task.channel.remembered()
                 verdict = verdict_on(trainer, modem)
         finally:
             self.modem.to(self._home)

@@ -1,18 +1,20 @@
 """The designs that `train` knows by name."""
 
 from collections.abc import Callable
-from dataclasses import fields
-from typing import Any, NamedTuple
+from dataclasses import dataclass, fields
+from typing import Any
 
 from shortblock.core.errors import one_of
 from shortblock.designs.autoencoder.trainer import AutoencoderSettings, AutoencoderTrainer
 from shortblock.designs.matched.direct import DirectSettings, matched_on_direct
 from shortblock.designs.matched.relay import MatchedSettings, matched_on_relay
+from shortblock.designs.onehot.trainer import OneHotSettings, OneHotTrainer
 from shortblock.designs.vae.trainer import VaeSettings, VaeTrainer
 from shortblock.training.trainer import Task, Trainer
 
 
-class Design(NamedTuple):
+@dataclass(frozen=True)
+class Design:
     """A design on one channel: the dataclass of its settings, and what builds its trainer."""
 
     settings: type[Any]
@@ -38,4 +40,5 @@ DESIGNS: dict[str, dict[str, Design]] = {
         ["relay", "awgn", "rayleigh"], Design(AutoencoderSettings, AutoencoderTrainer)
     ),
     "vae": dict.fromkeys(["awgn", "rayleigh"], Design(VaeSettings, VaeTrainer)),
+    "onehot": {"awgn": Design(OneHotSettings, OneHotTrainer)},
 }

@@ -36,7 +36,7 @@ def trained_alike(
     def method(recipe: dict[str, Any], link: Link) -> str:
         run = _as_released(recipe, given, link)
         run["settings"].pop("products", None)  # which follows the processor
-        return content_hash([run["settings"], run["levels"], link.as_data()], {})
+        return content_hash([run["settings"], run["levels"], link.columns()], {})
 
     return method(header["recipe"], Link(**header["link"])) == method(recipe, link)
 

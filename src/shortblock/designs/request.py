@@ -9,7 +9,7 @@ import torch
 from shortblock.compute.devices import pick_device
 from shortblock.compute.modes import plain_modes
 from shortblock.core.errors import InputError, one_of
-from shortblock.core.link import Link
+from shortblock.core.link import OPTIONS, Link
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import (
     checked_seed,
@@ -20,15 +20,18 @@ from shortblock.core.random_streams import (
 from shortblock.core.sweeps import Sweep, parse_sweep
 from shortblock.designs.own import DesignSource, opened_design, own_design, own_modem
 from shortblock.designs.plan import TrainingPlan
+from shortblock.designs.recordings import Recording, read_recording
 from shortblock.designs.registry import DESIGNS
 from shortblock.io.user_code import load_function
-from shortblock.links.transmission import ChannelSource, asked_link, channel_for, open_channel
+from shortblock.links.choice import open_channel, training_channel
+from shortblock.links.transmission import ChannelSource
 from shortblock.modems.checks import check_modem, evaluating
 from shortblock.modems.loading import load
-from shortblock.training.recording import FromRecording, Recording, read_recording
+from shortblock.radio.reading import CaptureOptions
+from shortblock.training.recording import FromRecording
 from shortblock.training.trainer import Loss, Task
 
-_LINK_OPTIONS = [each.name for each in fields(Link) if each.name != "channel"]
+_LINK_OPTIONS = [name for name in OPTIONS if name != "channel"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,6 +57,9 @@ class TrainingRequest:
     start: object = None
     receiver_only: bool = False
     recording: Recording | None = None
+    sps: float | None = None
+    roll_off: float | None = None
+    format: str | None = None
     real: bool = False
     loss: Loss | str | None = None
     seed: int = 0
@@ -82,13 +88,18 @@ class TrainingRequest:
     @plain_modes(gradients=True)
     def opened(self) -> Self:
         """The same request with what each file holds in place of its name, as a worker needs it."""
-        recording, loss = self.recording, self.loss
+        design, loss = opened_design(self.design), self.loss
+        start = None if self.start is None else load(self.start)
+        capture = CaptureOptions(sps=self.sps, roll_off=self.roll_off, format=self.format)
         return replace(
             self,
-            design=opened_design(self.design),
+            design=design,
             channel=open_channel(self.channel),
-            start=None if self.start is None else load(self.start),
-            recording=None if recording is None else read_recording(recording),
+            start=start,
+            recording=read_recording(self.recording, start or design, capture),
+            sps=None,
+            roll_off=None,
+            format=None,
             loss=loss if loss is None or callable(loss) else load_function(str(loss)),
         )
 
@@ -121,8 +132,8 @@ class TrainingRequest:
         owner, given = name if own is None else own.name, _given(self.settings)
         trainer = design.trainer(task, given, owner)
         task.channel.attach(trainer.modem)
-        if self.recording is not None:
-            trainer = FromRecording(trainer, read_recording(self.recording))
+        if isinstance(self.recording, Mapping):
+            trainer = FromRecording(trainer, self.recording)
         plan = TrainingPlan(name, trainer, home, given, in_place=in_place)
         if auto and (faster := pick_device(device, gpu_pays=plan.gpu_pays)).type != "cpu":
             return self._plan(faster, in_place=in_place)
@@ -154,9 +165,7 @@ class TrainingRequest:
         if start is not None and (self.k or k, self.n or n) != (k, n):
             raise InputError(f"{start.name} has k={k} and n={n}: leave k and n out")
         default = next(iter(DESIGNS.get(name, ["relay"])))
-        opened = open_channel(self.channel)
-        asked = asked_link(opened, **{key: getattr(self.link, key) for key in _LINK_OPTIONS})
-        channel = channel_for(training_link(asked, default, own or start), opened)
+        channel = training_channel(self.link, self.channel, own or start, default)
         channel.link.check_levels(self.rsi, self.csi_quality)
         return Task(
             channel,
@@ -173,19 +182,6 @@ class TrainingRequest:
             real=self.real or bool(start and start.recipe.get("real")),
             loss=self.loss if callable(self.loss) else None,
         )
-
-
-def training_link(asked: Link, default_channel: str, own: Modem | None) -> Link:
-    """The paper's pairing: variable gain when the destination has CSI, fixed gain when not."""
-    memory = own.link if own is not None else None
-    channel = asked.implied_channel() or (memory and memory.channel) or default_channel
-    if asked.csi or (memory and memory.channel == channel != "awgn"):
-        coherent = (asked.csi or (memory and memory.csi)) != "none"
-    else:
-        coherent = own is None or own.coherent
-    if memory is None or memory.channel != channel or coherent != (memory.csi != "none"):
-        memory = Link(channel, "fading" if coherent else "none")
-    return replace(asked, channel=channel).resolve(memory, coherent=coherent)
 
 
 def _given(options: Mapping[str, object]) -> dict[str, object]:

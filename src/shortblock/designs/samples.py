@@ -38,6 +38,11 @@ def keras_adam(modem: Modem, task: Task, learning_rate: float) -> torch.optim.Op
     return torch.optim.Adam(trained, learning_rate, eps=1e-7, fused=fused)
 
 
+def check_one_antenna(design: str, task: Task) -> None:
+    if task.channel.link.antennas:
+        raise InputError(f"the published {design} reads one antenna: leave antennas out")
+
+
 def start_from(start: Modem | None, modem: Network) -> Network:
     """`modem`, with the weights of `start`, which must be the same network."""
     if start is None:

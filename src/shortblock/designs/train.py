@@ -9,12 +9,10 @@ from shortblock.core.modem import Modem
 from shortblock.core.progress import progress
 from shortblock.core.sweeps import Sweep
 from shortblock.designs.own import DesignSource
-from shortblock.designs.registry import DESIGNS as DESIGNS
+from shortblock.designs.recordings import Recording
 from shortblock.designs.request import TrainingRequest
-from shortblock.designs.request import training_link as training_link
 from shortblock.links.transmission import ChannelSource
 from shortblock.training.loop import Step
-from shortblock.training.recording import Recording
 from shortblock.training.trainer import Loss
 
 
@@ -24,11 +22,6 @@ def train(
     channel: ChannelSource | None = None,
     k: int | None = None,
     n: int | None = None,
-    csi: str | None = None,
-    relay_gain: str | None = None,
-    duplex: str | None = None,
-    fading: str | None = None,
-    effects: object = None,
     ebn0: Sweep | None = None,
     rsi: Sweep | None = None,
     csi_quality: Sweep | None = None,
@@ -68,8 +61,9 @@ def train(
         on_step: Called after each update, with the `step`, `steps`, `epoch`, `loss` and `modem`.
         checkpoint: A file in which a long or interrupted run keeps its state. The same call
             resumes from it.
-        **options: The options of a `Link`, such as `csi` and `coherence`, and the design's own
-            settings, such as `steps`, `batch_size` and `learning_rate`. None keeps a default.
+        **options: The options of a `Link`, such as `csi` and `coherence`; a capture's `sps`,
+            `roll_off` and `format`; and the design's own settings, such as `steps`, `batch_size`
+            and `learning_rate`. None keeps a default.
 
     Returns:
         The modem, with its `history`, and the verdict on the run in `recipe["verdict"]`. A run
@@ -89,11 +83,6 @@ def train(
         channel=channel,
         k=k,
         n=n,
-        csi=csi,
-        relay_gain=relay_gain,
-        duplex=duplex,
-        fading=fading,
-        effects=effects,
         ebn0=ebn0,
         rsi=rsi,
         csi_quality=csi_quality,

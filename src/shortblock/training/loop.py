@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from shortblock.core.adapters import trusted
 from shortblock.core.errors import InputError, RunError
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator, private_global_seed
@@ -175,7 +176,8 @@ class _Run:
     def _gradients(self, batch: Any) -> tuple[Tensor, list[Tensor | None]]:
         for weights in self.weights:
             weights.grad = None
-        loss = self.trainer.loss(batch, self.generator)
+        with trusted():
+            loss = self.trainer.loss(batch, self.generator)
         loss.backward(inputs=self.weights)
         return loss.detach(), [weights.grad for weights in self.weights]
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import fields
-from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import torch
 from numpy.typing import ArrayLike
@@ -15,14 +14,10 @@ from shortblock.core.csi import COMPLEX_FIELDS, CSI
 from shortblock.core.errors import InputError, MissingCSIError
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator
-from shortblock.io.arrays import read_arrays
 from shortblock.io.model_file import content_hash
-from shortblock.io.readings import announce
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.trainer import Trainer
 from shortblock.training.validation import Validation, score
-
-Recording: TypeAlias = str | PathLike[str] | Mapping[str, ArrayLike]
 
 MIN_BLOCKS = 100
 _MAX_HELD_OUT = 2**15
@@ -68,16 +63,6 @@ class FromRecording(EndToEnd):
     def _at(self, rows: Tensor) -> tuple[Tensor, Tensor, CSI]:
         bits, y, csi = self.blocks
         return bits[rows], y[rows], csi[rows]
-
-
-def read_recording(recording: Recording) -> Mapping[str, ArrayLike]:
-    """The arrays of a file of known blocks, by their names in lower case."""
-    if isinstance(recording, Mapping):
-        return recording
-    arrays = {key.lower(): table.values for key, table in read_arrays(recording).items()}
-    shapes = (f"{key} {list(values.shape)}" for key, values in arrays.items())
-    announce(recording, f"known blocks: {', '.join(shapes)}")
-    return arrays
 
 
 def _known_blocks(arrays: Mapping[str, ArrayLike], modem: Modem) -> tuple[Tensor, Tensor, CSI]:

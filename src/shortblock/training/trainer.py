@@ -60,8 +60,8 @@ class Task:
 
     def channel_weights(self) -> dict[str, Tensor]:
         """The parameters of a user's channel that are trained with the modem."""
-        weights = dict[str, Tensor]()
-        return {name: tensor for name, tensor in weights.items() if tensor.requires_grad}
+        named = () if self.receiver_only else self.channel.trainable().named_parameters()
+        return {name: weights for name, weights in named if weights.requires_grad}
 
 
 @dataclass(frozen=True)
@@ -102,14 +102,6 @@ class Trainer(ABC, Generic[Batch]):
     replayable: bool = False
     """Whether a CUDA graph can stand in for `loss`. That takes batches that are tensors or tuples
     of them, the same kernels at every step, and state that changes in place."""
-
-    @property
-    def completed(self) -> Any:
-        return self.settings
-
-    @completed.setter
-    def completed(self, settings: Any) -> None:
-        self.settings = settings
 
     @abstractmethod
     def batches(self, generator: torch.Generator) -> Iterator[Batch]:
@@ -165,8 +157,8 @@ class Trainer(ABC, Generic[Batch]):
         """A copy of all that training changes: the channel's weights, and each public attribute
         that is a module, a tensor or a number.
         """
-        state = dict[str, Tensor]()
-        for name, value in self._public_attributes().items():
+        state: dict[str, Tensor] = {}
+        for name, value in self._changing().items():
             if isinstance(value, nn.Module):
                 state |= value.state_dict(prefix=f"{name}.")
             elif isinstance(value, Tensor):
@@ -177,9 +169,7 @@ class Trainer(ABC, Generic[Batch]):
 
     def restore(self, state: dict[str, Tensor]) -> None:
         """Go back to a `state`. Parameters change in place, as the optimiser holds them."""
-        for name, weights in self.task.channel_weights().items():
-            weights.data.copy_(state[f"channel.{name}"])
-        for name, value in self._public_attributes().items():
+        for name, value in self._changing().items():
             if isinstance(value, nn.Module):
                 value.load_state_dict({key: state[f"{name}.{key}"] for key in value.state_dict()})
             elif isinstance(value, Tensor) and value.requires_grad:
@@ -192,7 +182,7 @@ class Trainer(ABC, Generic[Batch]):
 
     def conditions(self, rows: Tensor) -> Conditions:
         """The conditions of trials whose levels are `levels[rows]`."""
-        return conditions_at(self.levels, self.modem.k / self.modem.n, rows)
+        return self._level_conditions[rows]
 
     def transmit(
         self, x: Tensor, rows: Tensor, fades: Fades, generator: torch.Generator
@@ -206,5 +196,6 @@ class Trainer(ABC, Generic[Batch]):
         rows = torch.arange(len(self.levels), device=self.task.device)
         return conditions_at(self.levels, self.modem.k / self.modem.n, rows)
 
-    def _public_attributes(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if not name.startswith("_")}
+    def _changing(self) -> dict[str, object]:
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return public | {"channel": self.task.channel.trainable()}

@@ -149,6 +149,7 @@ def test_it_starts_from_a_model_of_the_same_shape(trained):
         ("--decoder-widths 64,x", "such as 256,64"),
         ("--samples 100 --validation-samples 100", "validation_samples"),
         ("--from qpsk+hamming", "--design matched"),
+        ("--no-rtn --rtn-onto received", "needs CSI and an RTN"),
         ("--beta 0.1", "setting of autoencoder"),
     ],
 )

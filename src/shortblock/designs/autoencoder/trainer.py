@@ -19,7 +19,7 @@ from shortblock.designs.autoencoder.responses import (
     relay_responses,
     responded,
 )
-from shortblock.designs.samples import Samples, keras_adam, start_from
+from shortblock.designs.samples import Samples, check_one_antenna, keras_adam, start_from
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import Level
 from shortblock.modems.loading import build_modem
@@ -72,6 +72,7 @@ class AutoencoderTrainer(Trainer[Batch]):
             raise InputError(
                 f"the autoencoder reads h_sr and h_rd only: use --csi fading, not {link.csi}"
             )
+        check_one_antenna("autoencoder", task)
         coherent = link.csi != "none"
         self.task = task
         settings = _completed(settings, task, coherent)

@@ -11,7 +11,7 @@ from torch import Tensor
 from shortblock.core.errors import InputError, positive_number, whole_number
 from shortblock.core.labels import to_bits
 from shortblock.core.modem import Modem
-from shortblock.designs.samples import Samples, keras_adam, start_from
+from shortblock.designs.samples import Samples, check_one_antenna, keras_adam, start_from
 from shortblock.designs.vae.model import VaeModem
 from shortblock.designs.vae.softmax_loss import softmax_loss
 from shortblock.links.fades import PlainFades
@@ -82,6 +82,7 @@ class VaeTrainer(Trainer[Tensor]):
     def __init__(self, task: Task, settings: VaeSettings) -> None:
         if task.loss is not None:
             raise InputError("vae learns from one-hot labels, not LLRs: leave loss out")
+        check_one_antenna("vae", task)
         self.task, self.settings = task, settings
         shape = {
             **vars(settings),

@@ -1,0 +1,1 @@
+"""`onehot`: the autoencoder of O'Shea and Hoydis."""
