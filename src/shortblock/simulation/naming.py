@@ -23,7 +23,7 @@ LINK_FIELDS = ("outer", *OPTIONS, "relay_loop", "decision")
 
 def modem_name(result: Result) -> str:
     """The modem, with its receiver unless that is its own."""
-    own = result.receiver in ("own", "matched", "autoencoder", "vae")
+    own = result.receiver in ("own", "matched", "autoencoder", "vae", "onehot")
     return result.modem if own else f"{result.modem}:{result.receiver}"
 
 
