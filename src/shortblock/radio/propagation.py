@@ -17,14 +17,13 @@ from shortblock.core.link import Link
 from shortblock.core.random_streams import checked_seed, keyed_generator
 from shortblock.core.sweeps import parse_sweep
 from shortblock.core.units import from_db, to_db
+from shortblock.links.choice import asked_link
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import (
     ChannelSource,
     Level,
-    asked_link,
     channel_for,
     conditions_at,
-    open_channel,
 )
 from shortblock.radio.csi_file import csi_path, new_csi_file
 from shortblock.radio.framing import frame_rate
@@ -118,10 +117,7 @@ def apply_channel(
     quality = math.inf if csi_quality is None else _level("csi_quality", csi_quality)
     loop_db, seed = 0.0 if rsi is None else _level("rsi", rsi), checked_seed(seed)
     place = pick_device(device, gpu_pays=False)
-    opened = open_channel(channel)
-    asked = asked_link(
-        opened, csi=csi, relay_gain=relay_gain, duplex=duplex, fading=fading, effects=effects
-    )
+    asked, opened = asked_link(Link(None, csi, relay_gain, duplex, fading, effects), channel)
     if "decode_and_forward" in asked.effect_values:
         raise InputError("a relay that decodes would not pass preambles and pilots: leave it out")
     if rsi is not None and asked.implied_channel() is None:
