@@ -158,10 +158,10 @@ def test_the_spread_between_seeds_is_apart_from_the_interval(run, tmp_path):
 
 def test_a_model_starts_from_the_one_of_its_seed(run):
     heir = '[[model]]\nname = "heir"\nstart = "first"\nseeds = 2\n[[curve]]\nmodel = "heir"'
-    last = run(LEARNED + heir).results[-1]
+    last = run(LEARNED + heir).tables["points"][-1]
     options = {"k": 2, "n": 2, "steps": 3, "batch_size": 32, "seed": 1}
     direct = sb.train(start=sb.train(**options), **options)
-    assert last.samples == sb.simulate(direct, rsi=0, max_blocks=1000)[0].samples
+    assert last["ber"] == sb.simulate(direct, rsi=0, max_blocks=1000)[0].ber
 
 
 def test_a_users_modem_travels_with_what_it_imports(run, tmp_path, examples):
