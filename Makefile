@@ -32,13 +32,21 @@ catalogue: .venv/.installed
 	.venv-keras/bin/pip install -q tensorflow keras
 	touch $@
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
+		"shortblock needs Python 3.11 or later, not %d.%d: run make PYTHON=python3.11" % sys.version_info[:2])'
+	$(PYTHON) -m venv --clear .venv
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e .
+.venv/.torch: constraints.txt | $(BIN)/pip
+	@echo "Fetching torch. On Linux its usual build brings about 3 GB of CUDA. With no NVIDIA GPU, stop and"
+	@echo "add TORCH_INDEX=https://download.pytorch.org/whl/cpu to this command, for a build of 200 MB."
+	$(BIN)/pip install -c constraints.txt $(if $(TORCH_INDEX),--index-url $(TORCH_INDEX)) 'torch>=2.9.1'
 	touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
+.venv/.installed: pyproject.toml .venv/.torch
+	$(BIN)/pip install -c constraints.txt -e .
+	touch $@
+
+.venv/.installed-dev: pyproject.toml .venv/.torch
+	$(BIN)/pip install -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.installed
