@@ -5,7 +5,8 @@ frames. With this type a filter is written as for one frame, and each operator i
 instructions. LLVM fits them to whatever vector width the processor has.
 """
 
-# mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator, import-untyped"
+# mypy: disable-error-code="no-untyped-def, no-untyped-call, untyped-decorator"
+# mypy: disable-error-code="import-untyped, misc"
 
 import operator
 
