@@ -102,3 +102,13 @@ def test_command_line(cli, own, tmp_path):
     assert done.status == 0
     assert done.err.startswith("note: closed-form is not drawn for mine:exact")
     assert "union bound (mine)" in (tmp_path / "a.svg").read_text()
+
+
+@pytest.mark.parametrize("theory", ["outage", "closed-form", "qpsk"])
+@pytest.mark.parametrize(
+    ("link", "reason"), [({"antennas": 2}, "one antenna"), ({"coherence": 16}, "in frames")]
+)
+def test_theory_refuses_frames_and_antennas(theory, link, reason):
+    [point] = sb.simulate("bpsk", channel="rayleigh", ebn0=0, max_blocks=1000)
+    with pytest.raises(sb.InputError, match=reason):
+        sb.plot(replace(point, **link), y="bler", theory=theory)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 import shortblock as sb
+from shortblock.cli.curve_options import Names, Pool, labels_of
 from shortblock.cli.options import Labels, Layout, option
 
 
@@ -37,6 +38,8 @@ def plot(
     ] = None,
     labels: Labels = None,
     layout: Layout = None,
+    name: Names = None,
+    pool: Pool = False,
     title: Annotated[
         str | None, option("TEXT", "By default, what the curves share.", "--title")
     ] = None,
@@ -58,6 +61,8 @@ def plot(
             y=y,
             theory=theory,
             modems=modems,
+            names=labels_of(name),
+            pool=pool,
             title=title,
             size=size,
             grey=grey,

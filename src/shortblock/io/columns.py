@@ -30,10 +30,6 @@ class Table(NamedTuple):
     names: tuple[str, ...] = ()
     """The header's name for each column, if there is a header."""
 
-    @property
-    def columns(self) -> tuple[str, ...]:
-        return self.names
-
     def take(self, places: list[int]) -> "Table":
         return Table(self.values[:, places], tuple(self.names[j] for j in places))
 

@@ -13,8 +13,6 @@ import numpy as np
 from shortblock.core.errors import InputError
 from shortblock.io.columns import Array, Table, numbers_in, role_of
 
-__all__ = ["Table", "parse_table"]
-
 _UNSIGNED = r"[\d.]+(?:,\d+)??(?:[eE][+-]?\d+)?"
 _MISSING = r"nan|inf|infinity|n/?a|null|none"
 _DATE = r"(\d+[-:/]\d+[-:/]\d|\d+\.\d+\.\d{4}\b|\d+[ -][a-z]{3,9}[ -]\d).*"

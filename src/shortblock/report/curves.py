@@ -1,7 +1,7 @@
 """`plot`: error rates against a swept level."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 
 from shortblock.core.errors import InputError, one_of
 from shortblock.core.modem import Modem
-from shortblock.report.drawing import draw_curve, draw_theory, marks_of
+from shortblock.report.drawing import Mark, draw_curve, draw_theory
 from shortblock.report.figures import (
     AXIS_TITLES,
     check_picture_path,
@@ -20,12 +20,12 @@ from shortblock.report.figures import (
     new_axes,
     save_figure,
 )
-from shortblock.report.history import plot_history
+from shortblock.report.history import Trained, plot_history
 from shortblock.report.legend import add_legend, figure_of, wrapped
 from shortblock.report.theory_lines import theory_lines, theory_names
-from shortblock.simulation.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
+from shortblock.simulation.naming import trial_name
 from shortblock.simulation.results import Result, Results
-from shortblock.simulation.store import read_results
+from shortblock.simulation.series import Sources, distinct, gather, series_of, swept
 
 _X_AXES = {name: f"{name}_db" for name in ("ebn0", "esn0", "rsi", "sinr")}
 _X_AXES["csi_quality"] = "csi_quality"
@@ -33,12 +33,14 @@ _Y_AXES = ("ber", "bler", "mi")
 
 
 def plot(
-    results: Any,
+    results: "Sources | Trained | Sequence[Trained]",
     *,
     x: str | None = None,
     y: str | None = None,
     theory: str | Iterable[str] | None = None,
-    modems: Any = None,
+    modems: Trained | Sequence[Trained] | None = None,
+    names: Mapping[str, str] | None = None,
+    pool: bool = False,
     ax: Axes | None = None,
     title: str | None = None,
     size: str | tuple[float, float] | None = None,
@@ -47,47 +49,59 @@ def plot(
 ) -> Axes:
     """Draw `results` with their 95% intervals, and return the Axes.
 
-    `results` is what `simulate` returned, a result file, or a list of those. Trained modems or
-    model files in their place draw the training history. `x` is `ebn0`, `esn0`, `rsi`, `sinr` or
-    `csi_quality`; by default, whichever is swept. `y` is `ber` (the default), `bler` or `mi`.
-    A point with no errors is drawn as an upper bound.
+    Args:
+        results: What `simulate` returned, a result file, or a list of those. Trained modems or
+            model files in their place draw the training history.
+        x: `ebn0`, `esn0`, `rsi`, `sinr` or `csi_quality`; by default, whichever is swept.
+        y: `ber` (the default), `bler` or `mi`. A point with no errors is drawn as an upper bound.
+        theory: Any of `closed-form`, `union`, `shannon`, `converse`, `normal`, `outage`,
+            `outage-sinr`, `capacity`, an uncoded scheme's name, or `all` that apply. One that fits
+            no curve is refused, and one that misses some gives a `TheoryWarning`.
+        modems: The measured modems that are not built in. Results do not hold codewords, which
+            `union` and `shannon` need.
+        names: A legend label for the curves that each pattern matches, such as `{"m8-*": "ours"}`.
+        pool: Whether to draw the training seeds of a design as their mean, in a band that spans
+            them: curves on one link named as `m-seed1` and `m-seed2` are, or with one label.
+        ax: The Axes to draw on; by default, those of a new figure.
+        title: By default, what the curves share.
+        size: The width and height of a new figure, in inches.
+        grey: Whether to draw without colour.
+        output: A .png, .svg or .pdf file to write.
 
-    `theory` adds any of `closed-form`, `union`, `shannon`, `converse`, `normal`, `outage`,
-    `outage-sinr`, `capacity`, an uncoded scheme's name, or `all` that apply. One that fits no
-    curve is refused, and one that misses some gives a `TheoryWarning`. Results do not hold
-    codewords, so `union` and `shannon` need those `modems` that are not built in.
-
-    `size` is the width and height in inches, and `output` names a PNG, SVG or PDF.
+    >>> import shortblock as sb
+    >>> from matplotlib.figure import Figure
+    >>> results = sb.simulate("bpsk", ebn0=[0, 2], max_blocks=2000)
+    >>> plot(results, names={"bpsk": "uncoded"}, ax=Figure().add_subplot()).lines[0].get_label()
+    'uncoded'
     """
     if output is not None:
         check_picture_path(output)
-    names, inches = theory_names(theory), _inches(size)
+    kinds, inches = theory_names(theory), _inches(size)
     if ax is not None and inches is not None:
         raise InputError("size is for a new figure: leave out size or ax")
     sources, given = list(_flattened(results)), [] if modems is None else list(_flattened(modems))
     if trained := [source for source in sources if _is_model(source)]:
-        options = {"x": x, "y": y, "theory": names, "modems": given, "grey": grey}
+        options = {"x": x, "y": y, "theory": kinds, "modems": given, "grey": grey, "pool": pool}
         _check_history(trained, sources, options)
         if inches is not None:
             ax = new_axes(for_file=output is not None, size=inches)
-        return plot_history(trained, ax=ax, title=title, output=output)
-    if given and not names:
+        return plot_history(trained, names=names, ax=ax, title=title, output=output)
+    if given and not kinds:
         raise InputError("modems are for the theory that needs their codewords: add --theory")
 
     y = one_of("y axis", y or "ber", _Y_AXES)
-    points = Results().merged(list(gather(sources)))
-    if not points:
-        raise InputError("there are no points to plot")
-    x = _swept(points) if x is None else _x_axis(x)
+    points = gather(sources)
+    x = swept(points) if x is None else _x_axis(x)
     field = _X_AXES[x]
     placed = [getattr(point, field) is not None for point in points]
     if not any(placed):
         raise InputError(f"these results have no {x} values: choose another x axis")
     if x == "sinr" and not all(placed):
         raise InputError(f"{points[placed.index(False)].modem} has no SINR: choose another x axis")
-    along = _swept(points) if x == "sinr" else x
-    curves, shared = _curves(points, along)
-    lines = theory_lines(names, [curve for _, curve in curves], given, x, along, y) if names else []
+    along = swept(points) if x == "sinr" else x
+    curves, shared = series_of(points, along, names, pool)
+    values = [curve.values(y) for curve in curves]
+    lines = theory_lines(kinds, curves, given, x, along, y) if kinds else []
 
     is_new = ax is None
     ax = ax or new_axes(for_file=output is not None, size=inches)
@@ -97,21 +111,25 @@ def plot(
         line for line in ax.get_lines() if line.get_gid() or str(line.get_label())[:1] != "_"
     ]
     styles = [curve_style(len(earlier) + index, grey=grey) for index in range(len(curves))]
-    handles = earlier + [
-        draw_curve(ax, marks_of(curve, [*map(place, curve)], y), style | {"label": literal(name)})
-        for style, (name, curve) in zip(styles, curves, strict=True)
-    ]
+    handles = list(earlier)
+    taken = [str(line.get_label()) for line in earlier]
+    labels = distinct((literal(curve.name) for curve in curves), taken)
+    for style, label, curve in zip(styles, labels, values, strict=True):
+        marks = [Mark(place(at.point), at.y, at.interval, at.is_bound) for at in curve]
+        handles.append(draw_curve(ax, marks, style | {"label": label}))
     if y != "mi":
         ax.set_yscale("log", nonpositive="mask")
     handles += draw_theory(ax, lines, [style["color"] for style in styles], y)
     for index, handle in enumerate(handles):
         handle.set_gid(handle.get_gid() or f"curve-{index}")
-    if y != "mi" and any(point.upper_bound for point in points):
+    if y != "mi" and any(at.is_bound for curve in values for at in curve):
         look: dict[str, Any] = {"color": "grey", "marker": "v", "ls": "", "fillstyle": "none"}
         handles.append(Line2D([], [], label="no errors: 95% upper bound", **look))
     frames = y == "bler" and trial_name(points).replace("/", " or ").capitalize()
     ax.set(xlabel=AXIS_TITLES[field], ylabel=f"{frames} error rate" if frames else AXIS_TITLES[y])
-    heading = wrapped(ax, shared).replace("Eb/N0", "$E_b/N_0$").replace("Es/N0", "$E_s/N_0$")
+    heading = (
+        wrapped(ax, literal(shared)).replace("Eb/N0", "$E_b/N_0$").replace("Es/N0", "$E_s/N_0$")
+    )
     ax.set_title(heading if title is None else literal(title), fontsize="small")
     ax.grid(True, which="major", linewidth=0.6, alpha=0.6)
     ax.grid(True, which="minor", linewidth=0.3, alpha=0.3)
@@ -138,13 +156,13 @@ def _inches(size: str | tuple[float, float] | None) -> tuple[float, float] | Non
     return width, height
 
 
-def _flattened(source: Any) -> Iterable[Any]:
+def _flattened(source: object) -> Iterable[Any]:
     if not isinstance(source, list | tuple):
         return [source]
     return [leaf for part in source for leaf in _flattened(part)]
 
 
-def _is_model(source: Any) -> bool:
+def _is_model(source: object) -> bool:
     if isinstance(source, str | PathLike):
         return Path(source).suffix.lower() == ".safetensors"
     return isinstance(source, Modem)
@@ -161,55 +179,7 @@ def _check_history(trained: list[Any], sources: list[Any], options: dict[str, An
             raise InputError(f"{name} is for results, and a model draws its history: leave it out")
 
 
-def gather(source: Any) -> Iterable[Result]:
-    """The points in results, result files, or lists of those."""
-    for part in _flattened(source):
-        if isinstance(part, Result):
-            yield part
-        elif isinstance(part, str | PathLike):
-            yield from read_results(part)
-        else:
-            raise InputError(f"cannot plot a {type(part).__name__}: pass results or result files")
-
-
-def _swept(points: Results) -> str:
-    """The level that takes the most values within one modem's points."""
-
-    def values(axis: str) -> int:
-        seen: dict[tuple[object, ...], set[object]] = {}
-        for point in points:
-            key = (point.modem, point.receiver, point.k, point.n)
-            seen.setdefault(key, set()).add(getattr(point, _X_AXES[axis]))
-        return max(map(len, seen.values()))
-
-    return max(("ebn0", "rsi", "csi_quality"), key=values)
-
-
-def _curves(points: Results, along: str) -> tuple[list[tuple[str, list[Result]]], str]:
-    """The points as named curves, and a description of what they all share."""
-    snr = min(("ebn0_db", "esn0_db"), key=lambda name: len({getattr(p, name) for p in points}))
-    levels = {"rsi": [snr, "csi_quality"], "csi_quality": [snr, "rsi_db"]}
-    fields = ["k", "n", *LINK_FIELDS, *levels.get(along, ["rsi_db", "csi_quality"])]
-    varied = differing(points, fields)
-    groups: dict[tuple[str, str], list[Result]] = {}
-    for point in points:
-        name = modem_name(point) + (f" ({about})" if (about := describe(point, varied)) else "")
-        groups.setdefault((name, point.curve), []).append(point)
-    # A retrained model keeps its file's name, but is another curve.
-    names = [name for name, _ in groups]
-    curves = [
-        (name if names.count(name) == 1 else f"{name} #{names[: index + 1].count(name)}", curve)
-        for index, (name, curve) in enumerate(zip(names, groups.values(), strict=True))
-    ]
-    shared = [name for name in fields if name not in varied]
-    if points[0].decision == "bit" and "decision" in shared:
-        shared.remove("decision")
-    if all(point.channel == "awgn" for point in points) and "csi" in shared:
-        shared.remove("csi")
-    return curves, literal(describe(points[0], shared))
-
-
-def _placement(ax: Axes, points: Results, field: str) -> Any:
+def _placement(ax: Axes, points: Results, field: str) -> Callable[[Result], float | None]:
     """Each point's x. Perfect CSI is put at a tick of its own, beyond the finite qualities."""
     if field != "csi_quality":
         return lambda point: getattr(point, field)

@@ -9,7 +9,6 @@ from matplotlib.lines import Line2D
 
 from shortblock.report.figures import literal, theory_style
 from shortblock.report.theory_lines import TheoryLine
-from shortblock.simulation.results import Result
 
 _MOST_MARKERS = 20
 
@@ -22,13 +21,6 @@ class Mark(NamedTuple):
     y: float
     interval: tuple[float, float] | None
     is_bound: bool
-
-
-def marks_of(curve: list[Result], xs: list[float | None], y: str) -> list[Mark]:
-    if y == "mi":
-        return [Mark(x, point.mi, None, False) for x, point in zip(xs, curve, strict=True)]
-    ends = attrgetter(f"{y}_low", f"{y}_high")
-    return [Mark(x, getattr(p, y), ends(p), p.upper_bound) for x, p in zip(xs, curve, strict=True)]
 
 
 def draw_curve(ax: Axes, marks: list[Mark], style: dict[str, Any]) -> Line2D:

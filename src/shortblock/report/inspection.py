@@ -7,9 +7,11 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from shortblock.core.errors import InputError
+from shortblock.core.modem import Modem
 from shortblock.core.text import aligned
 from shortblock.modems.checks import evaluating
 from shortblock.modems.loading import load
@@ -74,7 +76,11 @@ class Inspection(Geometry):
         }
 
     def plot(self, output: str | PathLike[str] | None = None) -> "Figure":
-        """Draw the constellations, the neighbour histogram and the label distances."""
+        """Draw the constellations, the neighbour histogram and the label distances.
+
+        Args:
+            output: A .png, .svg or .pdf file to write.
+        """
         from shortblock.report.codebook_pictures import draw_codebook
 
         return draw_codebook(self, output)
@@ -128,17 +134,21 @@ class Inspection(Geometry):
 
 
 def inspect(
-    modem: Any,
+    modem: Modem | str | PathLike[str] | ArrayLike,
     *,
     esn0: float | None = None,
     reach: float | None = None,
     labels: str | PathLike[str] | None = None,
     layout: str | None = None,
 ) -> Inspection:
-    """The geometry of `modem`, which is anything that `load` takes.
+    """A codebook's distances and labelling, and on request its information on `awgn`.
 
-    With `esn0` in dB, also the MI and GMI on `awgn`. With `reach`, a share of k such as 0.8, also
-    the Es/N0 at which each gets there.
+    Args:
+        modem: Anything that `load` takes, with k up to 16.
+        esn0: An Es/N0 in dB, at which to add the MI and GMI.
+        reach: A share of k, such as 0.8, to add the Es/N0 at which MI and GMI get there.
+        labels: A file of labels for a codebook file.
+        layout: What a codebook file leaves open, as for `load`.
 
     >>> round(inspect("16qam").second_moment, 4)
     2.5

@@ -17,7 +17,7 @@ from shortblock.core.modem import Modem
 from shortblock.links.transmission import channel_for
 from shortblock.modems.loading import load
 from shortblock.modulation.power import energy
-from shortblock.simulation.point import Curve
+from shortblock.simulation.curve import Curve
 from shortblock.simulation.results import Result
 from shortblock.theory import limits, outage
 from shortblock.theory.tails import Array
@@ -58,6 +58,7 @@ class Subject:
         result = self.result
         if result.channel not in channels:
             raise DoesNotApplyError(f"it holds on {' and '.join(channels)}, not {result.channel}")
+        self.require_flat_blocks()
         if result.effects or result.relay_gain == "agc":
             raise DoesNotApplyError("it is for the ideal link, and this one has effects or an agc")
         if result.outer:
@@ -66,6 +67,13 @@ class Subject:
             )
         if self.y not in axes:
             raise DoesNotApplyError(f"it is not a curve of {self.y}, so add --y {axes[0]}")
+
+    def require_flat_blocks(self) -> None:
+        result = self.result
+        if (result.antennas or 1) > 1:
+            raise DoesNotApplyError(f"it is for one antenna, not {result.antennas}")
+        if result.coherence or result.paths or result.doppler:
+            raise DoesNotApplyError("it is for blocks that are sent alone, and these are in frames")
 
     @property
     def assumption(self) -> str:
@@ -112,6 +120,7 @@ def _uncoded(name: str, subject: Subject) -> Theory:
     channel, column = subject.result.channel, int(subject.y == "bler")
     if channel not in ("awgn", "rayleigh"):
         raise DoesNotApplyError(f"it holds on awgn and rayleigh, not {channel}")
+    subject.require_flat_blocks()
     if subject.y == "mi" or (subject.result.outer and column):
         raise DoesNotApplyError("it compares as a bit error rate, so use --y ber")
     return Theory(

@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from shortblock.core.errors import InputError, one_of
+from shortblock.core.modem import Modem
 from shortblock.core.units import to_db
 from shortblock.links.gain_rules import GAIN_RULES
 from shortblock.links.relay_power import mean_sinr_db
@@ -22,6 +23,7 @@ from shortblock.report.theory_choice import (
 )
 from shortblock.simulation.naming import describe, differing, modem_name
 from shortblock.simulation.results import Result
+from shortblock.simulation.series import Series, distinct
 from shortblock.theory.tails import Array
 
 _POINTS = 33
@@ -56,13 +58,13 @@ def theory_names(theory: str | Iterable[str] | None) -> list[str]:
 
 
 def theory_lines(
-    names: list[str], curves: list[list[Result]], modems: list[Any], x: str, along: str, y: str
+    names: list[str], series: list[Series], modems: list[Modem], x: str, along: str, y: str
 ) -> list[TheoryLine]:
     """The lines for `names` on the axes `x` and `y`, where `along` is the swept level.
 
     A name that fits no curve is refused, and one that misses some warns. `all` is whatever fits.
     """
-    given = [load(modem) for modem in modems]
+    given, curves = [load(modem) for modem in modems], [each.points for each in series]
     subjects = [Subject(curve[0], y, given) for curve in curves]
     wanted = [kind for name in names for kind in (THEORIES if name == "all" else [name])]
     snr = min(("ebn0_db", "esn0_db"), key=lambda f: len({getattr(c[0], f) for c in curves}))
@@ -101,12 +103,21 @@ def theory_lines(
         owner = firsts[members[0]]
         fields = ["channel", "fading"] if "curve" in theory.depends_on else theory.depends_on
         about = describe(owner, differing(firsts, [*fields, *fixed]))
-        if "curve" in theory.depends_on and len(curves) > 1:
-            about = ", ".join(filter(None, [owner.modem, about]))
+        if "curve" in theory.depends_on and (name := _owner_name(series, members[0])):
+            about = ", ".join(filter(None, [name, about]))
         points = [point for index in members for point in curves[index]]
         label = theory.label + (f" ({about})" if about else "")
         lines.append(TheoryLine(label, *_evaluate(theory, points, x, along), members))
-    return lines
+    labels = distinct(line.label for line in lines)
+    return [replace(line, label=label) for line, label in zip(lines, labels, strict=True)]
+
+
+def _owner_name(series: list[Series], index: int) -> str:
+    """Whose codewords a bound is for, if that is in doubt. Of pooled seeds, it is the first's."""
+    name, seeds, _ = series[index]
+    if seeds[1:] or (series[1:] and name.startswith(seeds[0][0].modem) and " #" not in name):
+        return seeds[0][0].modem
+    return name if series[1:] else ""
 
 
 def _evaluate(
