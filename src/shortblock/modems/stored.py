@@ -12,6 +12,7 @@ _STORED = {
     "matched-trellis": "shortblock.designs.matched.trellis_model:TrellisModem",
     "autoencoder": "shortblock.designs.autoencoder.model:AutoencoderModem",
     "vae": "shortblock.designs.vae.model:VaeModem",
+    "onehot": "shortblock.designs.onehot.model:OneHotModem",
 }
 
 

@@ -45,7 +45,7 @@ def standing(trainer: Trainer[Any], ours: Modem, rival: Modem, *, by_words: bool
     """Measure in rounds, each on the levels at which it is still open whether we are behind."""
     counts, device = Counter(trainer.levels), trainer.task.device
     rows = torch.tensor([trainer.levels.index(level) for level in counts], device=device)
-    blocks = 2**14 if ours.k <= 12 else 2**12
+    blocks = 2**14 if ours.k <= 10 else 2**13 if ours.k <= 12 else 2**12
     sums = torch.zeros(len(trainer.levels), 5, dtype=torch.float64, device=device)
     unsettled = rows
     for turn in range(_ROUNDS):
@@ -53,7 +53,8 @@ def standing(trainer: Trainer[Any], ours: Modem, rival: Modem, *, by_words: bool
         a, b = (_errors(trainer, modem, drawn, turn, by_words) for modem in (ours, rival))
         sums.index_add_(0, drawn, torch.stack([a, b, a * a, a * b, b * b], 1).double())
         logs, variances = _log_ratios(sums)
-        unsettled = rows[((logs - math.log(MARGIN)).square() < 4 * variances)[rows]]
+        excess = ((logs - math.log(MARGIN)) / variances.sqrt())[rows]
+        unsettled = rows[(excess > -1) & (excess < 2)]
         if not len(unsettled):
             break
     trainer.task.channel.attach(ours)

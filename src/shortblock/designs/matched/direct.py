@@ -2,23 +2,18 @@
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from shortblock.core.channel import Level
 from shortblock.core.errors import InputError, one_of, positive_number, whole_number
 from shortblock.core.link import Link
-from shortblock.core.random_streams import keyed_generator
 from shortblock.core.units import estimation_error, from_db, noise_power, to_db
 from shortblock.designs.matched.model import MAX_LEARNED_BITS
-from shortblock.designs.matched.packing import Goal, Packing
+from shortblock.designs.matched.packing import PACKING_RATE, Goal, Packing
 from shortblock.designs.matched.refinement import ThroughReceiver
-from shortblock.designs.matched.starts import constructed_starts, random_starts, rotated
 from shortblock.designs.matched.trainer import Aim, scheduled
-from shortblock.links.transmission import Level
 from shortblock.modems.table import MAX_USES
 from shortblock.modulation.power import Constraint
 from shortblock.theory.limits import converse_bound
@@ -26,7 +21,7 @@ from shortblock.training.end_to_end import Schedule
 from shortblock.training.trainer import Task, Trainer
 
 OBJECTIVES = ("ber", "bler", "distance")
-_PACKING_RATE = 0.1
+_STEPS = 600
 
 
 @dataclass(frozen=True)
@@ -79,7 +74,8 @@ def matched_on_direct(task: Task, settings: DirectSettings) -> Trainer[Any]:
     if settings.objective != "distance":
         # Without restarts, a given start keeps its labels and goes straight to the receiver.
         searches = task.start is None or settings.restarts
-        aim, schedule = Aim(settings.objective == "bler", limits), scheduled(Schedule(), settings)
+        schedule = scheduled(Schedule(), settings)
+        aim = Aim(settings.objective == "bler", limits, in_full=schedule.steps >= _STEPS)
         trainer = ThroughReceiver(k, n, task, schedule, aim, search if searches else None)
     trainer.settings = settings
     return trainer
@@ -90,14 +86,14 @@ def _completed(
 ) -> DirectSettings:
     defaults: dict[str, Any] = {"restarts": 0 if from_start else min(max(2**11 >> k, 1), 64)}
     if settings.objective == "distance":
-        defaults |= {"steps": _search_steps(k), "learning_rate": _PACKING_RATE}
+        defaults |= {"steps": _search_steps(k), "learning_rate": PACKING_RATE}
     else:
         # Codewords lie about 2^(−k/2n) apart. What a search found has less far to move, above all
         # where pairs rule. The more codewords share a batch, the noisier each one's gradient.
         rate = 0.03 if from_start and not settings.restarts else 0.01
         rate *= min(2 ** (((4 if _pairs_rule(link) else 8) - k) / 2), 1)
         defaults |= {
-            "steps": 600,
+            "steps": _STEPS,
             "batch_size": 2048 if k <= 6 else 1024 if k <= 10 else 512,
             "learning_rate": round(rate * 2 ** (-k / (2 * n)), 6),
         }
@@ -117,7 +113,9 @@ def _default_ebn0(k: int, n: int, link: Link) -> list[float]:
     decades = -np.log10(converse_bound(k, n, rate * 10 ** (levels / 10)).clip(1e-30))
     # What fading costs for each decade, in dB: less, the more fades a block sees.
     penalty = 0.0 if link.channel == "awgn" else min(8 / n, 5) if _pairs_rule(link) else 5
-    return [round(float(np.interp(at, decades, levels)) + penalty * at, 1) for at in (2, 3, 4)]
+    antennas = link.antennas or 1
+    needed = (float(np.interp(at, decades, levels)) + penalty * at / antennas for at in (2, 3, 4))
+    return [round(level - to_db(antennas), 1) for level in needed]
 
 
 def _pairs_rule(link: Link) -> bool:
@@ -137,24 +135,11 @@ def _search(task: Task, settings: DirectSettings, limits: Constraint, k: int, n:
         by_distance=by_distance,
         by_bits=settings.objective == "ber",
         keep_labels=task.start is not None and not settings.restarts,
+        restarts=settings.restarts or 0,
         steps=(settings.steps if by_distance else None) or _search_steps(k) * 3 // 10,
-        learning_rate=(settings.learning_rate if by_distance else None) or _PACKING_RATE,
+        learning_rate=(settings.learning_rate if by_distance else None) or PACKING_RATE,
     )
-    return Packing(
-        k, n, task, levels, goal, partial(_starts, task, limits, settings.restarts or 0, k, n)
-    )
-
-
-def _starts(task: Task, limits: Constraint, restarts: int, k: int, n: int) -> tuple[Tensor, Tensor]:
-    """The random starts, and the given or constructed ones."""
-    generator = keyed_generator("starts", task.seed)
-    fluid = random_starts(restarts, k, n, generator)
-    if task.start is not None:
-        return fluid, torch.view_as_real(task.start.codebook.detach().cpu())[None]
-    solid = constructed_starts(k, n, limits, generator)
-    if task.channel.link.fading == "use" and not limits.real:
-        solid = rotated(solid.repeat(max(restarts // 8, 1), 1, 1, 1), generator)
-    return fluid, solid
+    return Packing(k, n, task, levels, goal)
 
 
 def _error_exponent(k: int, n: int, link: Link, level: Level) -> float:

@@ -7,25 +7,27 @@ is culled twice.
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
 
+from shortblock.core.channel import Level
 from shortblock.core.labels import bits_of_table, label_table, to_index
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator
 from shortblock.designs.matched.separation import is_per_use, separation_on
-from shortblock.designs.matched.starts import stand_in
-from shortblock.links.transmission import Level
+from shortblock.designs.matched.starts import constructed_starts, random_starts, rotated, stand_in
 from shortblock.modems.table import CodebookModem
 from shortblock.modulation.power import Constraint
 from shortblock.modulation.relabel import relabel
 from shortblock.training.end_to_end import epochs_of
+from shortblock.training.loop import fit
 from shortblock.training.trainer import Task, Trainer
 from shortblock.training.validation import Validation
 
+PACKING_RATE = 0.1
 # The shares of the run after which constructed starts join, and the pool is culled.
 _JOIN, _CULLS = 0.3, (0.45, 0.7)
 # Pairs that one start looks at in one step. A larger codebook takes a random few of its rows.
@@ -44,32 +46,31 @@ class Goal:
     by_bits: bool
     """Whether a pair counts once for each bit in which its labels differ."""
     keep_labels: bool
+    restarts: int
     steps: int
-    learning_rate: float
+    learning_rate: float = PACKING_RATE
 
 
 class Packing(Trainer[int]):
-    """Moves starts `[starts, 2**k, n, 2]` towards a `Goal`. `starts` makes fluid and solid ones.
+    """Moves fluid (random) and solid (constructed or given) starts towards a `Goal`.
 
     The result is never worse than the best solid start. The loss that it reports is the
     reciprocal of the least separation, which on awgn is the normalised second moment.
     """
 
-    def __init__(
-        self,
-        k: int,
-        n: int,
-        task: Task,
-        levels: list[Level],
-        goal: Goal,
-        starts: Callable[[], tuple[Tensor, Tensor]],
-    ) -> None:
-        self.task, self.levels, self.goal, self._starts = task, levels, goal, starts
+    def __init__(self, k: int, n: int, task: Task, levels: list[Level], goal: Goal) -> None:
+        self.task, self.levels, self.goal = task, levels, goal
         self.separation = separation_on(task.channel.link)
         self.modem = CodebookModem(k, n).for_link(task.channel.link).to(task.device)
         self.modem.codebook.copy_(stand_in(k, n))
         self.epochs, self.steps_per_epoch = epochs_of(goal.steps)
         self.done = 0
+
+    def found(self) -> Modem:
+        """Run the whole search, as the first stage of another trainer."""
+        self.epochs, self.steps_per_epoch = 1, self.goal.steps
+        self.prepare()
+        return fit(self)
 
     def prepare(self) -> None:
         task, (fluid, solid) = self.task, self._starts()
@@ -148,6 +149,18 @@ class Packing(Trainer[int]):
         generator = keyed_generator("labels", self.task.seed, device=points.device)
         self._show(points[best], self._relabelled(points[[best]], signs[best][None], generator)[0])
         return self.modem
+
+    def _starts(self) -> tuple[Tensor, Tensor]:
+        """The fluid and the solid ones, `[starts, 2**k, n, 2]`."""
+        task, goal, k, n = self.task, self.goal, self.modem.k, self.modem.n
+        generator = keyed_generator("starts", task.seed)
+        fluid = random_starts(goal.restarts, k, n, generator)
+        if task.start is not None:
+            return fluid, torch.view_as_real(task.start.codebook.detach().cpu())[None]
+        solid = constructed_starts(k, n, goal.constraint, generator)
+        if is_per_use(task.channel.link) and not goal.constraint.real:
+            solid = rotated(solid.repeat(max(goal.restarts // 8, 1), 1, 1, 1), generator)
+        return fluid, solid
 
     def _share(self, progress: float) -> float:
         """Where the schedule stands. With no random starts, it skips their part."""

@@ -1,7 +1,6 @@
 """Fitting a codebook to a link by descent through its untrained receiver."""
 
 from os import PathLike
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,6 +9,7 @@ from shortblock.core.channel import Fades, Reception
 from shortblock.core.labels import to_index
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator, uniform
+from shortblock.designs.matched.packing import Packing
 from shortblock.designs.matched.starts import stand_in
 from shortblock.designs.matched.trainer import Aim, MatchedTrainer
 from shortblock.detection.direct import DirectReceiver
@@ -17,8 +17,7 @@ from shortblock.links.direct import Awgn
 from shortblock.modems.table import CodebookModem
 from shortblock.modulation.power import Constraint, energy
 from shortblock.training.end_to_end import Schedule
-from shortblock.training.loop import fit
-from shortblock.training.trainer import Task, Trainer
+from shortblock.training.trainer import Task
 
 _FINAL_BATCHES = 16
 
@@ -54,7 +53,7 @@ class ThroughReceiver(MatchedTrainer):
     modem: LearnedCodebook
 
     def __init__(
-        self, k: int, n: int, task: Task, schedule: Schedule, aim: Aim, search: Trainer[Any] | None
+        self, k: int, n: int, task: Task, schedule: Schedule, aim: Aim, search: Packing | None
     ) -> None:
         modem = LearnedCodebook(k, n, aim.limits).to(task.device)
         modem.link = task.channel.link
@@ -62,10 +61,7 @@ class ThroughReceiver(MatchedTrainer):
         self._search = search
 
     def prepare(self) -> None:
-        found = self.task.start
-        if self._search is not None:
-            self._search.prepare()
-            found = fit(self._search)
+        found = self.task.start if self._search is None else self._search.found()
         assert found is not None
         self.modem.adopt(found.codebook)
         self.start = self.modem.pairs.detach().clone()

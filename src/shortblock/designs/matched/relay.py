@@ -6,16 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from shortblock.core.channel import Reception
+from shortblock.core.channel import Level, Reception
 from shortblock.core.errors import InputError, one_of, whole_number
+from shortblock.core.labels import MAX_TABLE_BITS
 from shortblock.core.modem import Modem
 from shortblock.core.units import from_db
-from shortblock.designs.matched.calibration_trainer import CalibrationDesign
-from shortblock.designs.matched.comparison import best_of
+from shortblock.designs.matched.calibration_trainer import CalibrationTrainer
+from shortblock.designs.matched.comparison import MARGIN
 from shortblock.designs.matched.model import MAX_LEARNED_BITS, LearnedForRelay, MatchedModem
+from shortblock.designs.matched.packing import Goal, Packing
 from shortblock.designs.matched.trainer import Aim, MatchedTrainer, scheduled
 from shortblock.designs.matched.trellis_model import MAX_TRELLIS_BITS, TrellisModem
-from shortblock.links.transmission import Level
 from shortblock.modems.loading import build_modem
 from shortblock.modems.table import MAX_USES, CodebookModem
 from shortblock.modulation.lattices import grid
@@ -34,8 +35,8 @@ _ADAPTED_TABLE = (
     Schedule(900, 256, 2e-2),
     {"linear": 4.0, "free": 2.0, "correction.compression": 3.0, "correction.network": 0.3},
 )
-# Close codewords, as of QAM, would jump over each other and lose their labelling.
-_DENSE_TABLE = Schedule(800, 768, 2e-2), {"linear": 0.3, "constant": 0.3, "free": 0.1}
+# QAM or a packing is nearly right as it is, and long steps would melt it.
+_PACKED_TABLE = Schedule(800, 768, 2e-2), {"linear": 0.3, "constant": 0.3, "free": 0.1}
 # Above this many bits a real dimension, the phases are too close, and amplitudes must carry bits.
 _DENSE_RATE = 1.25
 # For BER a trellis does as well as a larger table, in less time.
@@ -60,7 +61,7 @@ class MatchedSettings:
     memory: int | None = None
     """The bits that a trellis code remembers. Setting it picks a trellis at any k."""
     informed: bool | None = None
-    """Whether the receiver reads N0 and σ_rr². By default, where amplitudes carry bits."""
+    """Whether the receiver reads N0 and σ_rr². By default, where that decides the race."""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "objective", one_of("objective", self.objective, ("ber", "bler")))
@@ -77,13 +78,17 @@ class RelayTrainer(MatchedTrainer):
     single_threaded = True
 
     def prepare(self) -> None:
-        modem = self.modem
+        modem, task = self.modem, self.task
         self.scale_free = modem.scale_free
-        if self.task.start is not None or not isinstance(modem, MatchedModem):
+        if task.start is not None or not isinstance(modem, MatchedModem):
             return
-        if self.aim.by_words and self.rivals:
-            modem.adopt(best_of(self, self.rivals, by_words=True).codebook)
-        elif modem.informed and not modem.constraint.real:
+        if self.aim.by_words:
+            # Under one fade a block errs at a low SNR, where far neighbours count too: so p = 8.
+            kinds = {"by_distance": False, "by_bits": False, "keep_labels": False}
+            goal = Goal(modem.constraint, sharpness=8.0, noise=0.5, restarts=0, steps=200, **kinds)
+            self.starts = [Packing(modem.k, modem.n, task, self.levels, goal).found()]
+            modem.adopt(self.starts[0].codebook)
+        elif modem.gain_rule and not modem.constraint.real:
             modem.adopt(torch.view_as_complex(grid(modem.k, 2 * modem.n).reshape(-1, modem.n, 2)))
 
     def restore(self, state: dict[str, Tensor]) -> None:
@@ -97,12 +102,23 @@ class RelayTrainer(MatchedTrainer):
         return super().block_losses(bits, reception)
 
     def finish(self) -> Modem:
+        modem = self.modem
         self._catch_up()
-        chosen = self.or_its_start(self.modem)
-        if chosen is not self.modem or self.modem.informed:
+        # A receiver that is not told the levels is a few percent behind on any code.
+        chosen = self.or_its_start(modem, 1.0 if self._informed else MARGIN)
+        if chosen is not modem or modem.gain_rule:
             return chosen
         blocks = int(self.schedule.steps * self.schedule.batch_size)
-        return fit(CalibrationDesign(self.modem, self.task, blocks))
+        return fit(CalibrationTrainer(modem, self.task, blocks))
+
+    def _inform(self) -> None:
+        """Only a finished code takes `exact`, which passes no gradient and ignores a correction."""
+        modem = self.modem
+        modem.informed = self._informed and modem.k <= MAX_TABLE_BITS and modem.correction is None
+
+    @property
+    def _informed(self) -> bool:
+        return bool(self.settings.informed)
 
     def _catch_up(self) -> None:
         """Train on, with more weight on each level at which a textbook scheme is ahead.
@@ -116,6 +132,7 @@ class RelayTrainer(MatchedTrainer):
             steps=(self.schedule.steps + 1) // 2,
             learning_rate=self.schedule.learning_rate / 2,
         )
+        self._inform()
         for turn in range(_CATCH_UPS if self.is_guarded and self.rivals else 0):
             lags = torch.stack([each.lags() for each in self.standings(self.modem)]).amax(0)
             if not 0 < (lags > 1).sum() <= len(set(self.levels)) / 2:
@@ -124,7 +141,10 @@ class RelayTrainer(MatchedTrainer):
             levels = levels + [self.levels[at] for at in torch.repeat_interleave(repeats.long())]
             task = replace(self.task, seed=self.task.seed + turn + 1)
             more = _Continued(self.modem, task, schedule, self.aim, self.rate_factors, levels)
-            self.standings(fit(more), changed=True)
+            self.modem.informed = False
+            fit(more)
+            self._inform()
+            self.standings(self.modem, changed=True)
 
 
 class _Continued(RelayTrainer):
@@ -142,8 +162,8 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
     k = whole_number("k", 8 if task.k is None else task.k, 1, MAX_TRELLIS_BITS)
     n = whole_number("n", 7 if task.n is None else task.n, 1, MAX_USES)
     shape = _shape(k, n, task, settings)
-    aim = Aim(settings.objective == "bler", _limits(task, settings))
-    by_choice = aim.by_words or task.real or isinstance(task.start, MatchedModem | CodebookModem)
+    by_words = settings.objective == "bler"
+    by_choice = by_words or task.real or isinstance(task.start, MatchedModem | CodebookModem)
     listed = k <= (MAX_LEARNED_BITS if by_choice else _CHEAP_TABLE_BITS) and "memory" not in shape
     if listed:
         del shape["sparse"]
@@ -153,12 +173,18 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
         _start_from(task.start, modem)
 
     table = _ADAPTED_TABLE if isinstance(task.start, MatchedModem) else _TABLE
-    default, rate_factors = (_DENSE_TABLE if modem.informed else table) if listed else _TRELLIS
+    table = _PACKED_TABLE if modem.gain_rule or by_words else table
+    default, rate_factors = table if listed else _TRELLIS
     schedule = scheduled(default, settings)
+    aim = Aim(by_words, _limits(task, settings), in_full=schedule.steps >= default.steps)
     trainer = RelayTrainer(modem.to(task.device), task, schedule, aim, rate_factors)
     if link.has_loop and not (task.ebn0 or task.rsi):
         trainer.set_levels(trainer.levels + _more_levels(trainer))
-    power, informed = modem.constraint.power, bool(modem.informed)
+    # In these cases the best textbook scheme is so close that the receiver decides.
+    close = modem.gain_rule or by_words or (shape.get("sparse") and k <= MAX_TABLE_BITS)
+    usual = task.start.informed if isinstance(task.start, LearnedForRelay) else False
+    informed = bool(close or usual) if settings.informed is None else settings.informed
+    power = modem.constraint.power
     trainer.settings = replace(settings, **vars(schedule), power=power, informed=informed)
     return trainer
 
@@ -175,7 +201,7 @@ def _shape(k: int, n: int, task: Task, settings: MatchedSettings) -> dict[str, A
     dense = k > _DENSE_RATE * dimensions and settings.peak != 0
     shape: dict[str, Any] = {"power": "average" if dense else "block"}
     if isinstance(start, LearnedForRelay):
-        shape = start.settings() | {"tempered": False}
+        shape = start.settings() | {"tempered": False, "informed": False}
     elif start is not None and k <= MAX_LEARNED_BITS:
         shape["power"] = "block" if Constraint("block").holds(start.codebook) else "average"
     elif settings.peak is not None and k > _CHEAP_TABLE_BITS:
@@ -188,18 +214,16 @@ def _shape(k: int, n: int, task: Task, settings: MatchedSettings) -> dict[str, A
     shape.setdefault("sparse", k < dimensions and (limit is None or from_db(limit) * k >= 2 * n))
 
     amplitudes = shape["power"] == "average" and k > dimensions and not task.recorded
-    informed = shape.get("informed", amplitudes) if settings.informed is None else settings.informed
-    if settings.informed and not coherent:
-        raise InputError("an informed receiver needs the hops: leave informed out at --csi none")
-    rule = link.relay_gain if informed and coherent else None
-    receiver = {"coherent": coherent, "informed": rule, "scale_free": not rule}
+    reads_gain = shape.get("gain_rule", amplitudes) and coherent and settings.informed is not False
+    rule = link.relay_gain if reads_gain else None
+    receiver = {"coherent": coherent, "gain_rule": rule, "scale_free": not rule}
     return shape | receiver | {"k": k, "n": n, "real": task.real}
 
 
 def _more_levels(trainer: RelayTrainer) -> list[Level]:
     """What some models need beside the default mix."""
     task, modem = trainer.task, trainer.modem
-    if modem.informed:
+    if modem.gain_rule:
         # Without this weight, the code would end 1.4 times behind Gray QAM where there is no RSI.
         return 30 * task.levels([30.0], [-60.0])
     # No first stage settles a trellis's clean blocks, so it must learn to make no floor.
@@ -207,7 +231,7 @@ def _more_levels(trainer: RelayTrainer) -> list[Level]:
 
 
 def _start_from(start: Modem, modem: Modem) -> None:
-    alike = ("coherent", "memory", "informed")
+    alike = ("coherent", "memory", "gain_rule")
     if type(start) is type(modem) and all(
         start.settings().get(name) == modem.settings().get(name) for name in alike
     ):

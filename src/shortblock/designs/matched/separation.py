@@ -16,7 +16,7 @@ Separation = Callable[[Tensor, Tensor, float], Tensor]
 
 
 def separation_on(link: Link) -> Separation:
-    if link.channel == "rayleigh" and link.csi == "none":
+    if link.channel != "awgn" and link.csi == "none":
         return _by_energy if is_per_use(link) else _by_direction
     return _by_product if is_per_use(link) else euclidean
 

@@ -8,19 +8,16 @@ from typing import Literal
 
 import torch
 
+from shortblock.core.channel import Level
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import random_bits
 from shortblock.designs.matched.comparison import Standing, standing
 from shortblock.designs.matched.rivals import keeps_to, textbook_schemes
 from shortblock.links.fades import ImportanceSampledFades
-from shortblock.links.transmission import Level
 from shortblock.modulation.power import Constraint
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.trainer import Comparison, Task
 from shortblock.training.validation import LOSS_FLOOR, Validation
-
-# A shorter run is a trial, whose result is wanted as it is.
-_FEWEST_GUARDED_STEPS = 200
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,8 @@ class Aim:
 
     by_words: bool
     limits: Constraint
+    in_full: bool
+    """False for a run cut short, whose result is wanted as it is, and not a textbook scheme."""
 
 
 def scheduled(default: Schedule, settings: object) -> Schedule:
@@ -51,6 +50,7 @@ class MatchedTrainer(EndToEnd):
     ) -> None:
         super().__init__(modem, task, schedule, rate_factors)
         self.aim = aim
+        self.starts = [] if task.start is None else [copy.deepcopy(task.start)]
         self.set_levels(levels or self.levels)
         self._measured: tuple[Modem, list[Standing]] | None = None
 
@@ -61,7 +61,7 @@ class MatchedTrainer(EndToEnd):
     @property
     def is_guarded(self) -> bool:
         """Whether the textbook schemes may change the result."""
-        return self._may_choose and self.schedule.steps >= _FEWEST_GUARDED_STEPS
+        return self._may_choose and self.aim.in_full
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         measured = super().validate(modem, generator)
@@ -80,13 +80,14 @@ class MatchedTrainer(EndToEnd):
             self._measured = modem, [self._against(modem, rival) for rival in self.rivals]
         return self._measured[1]
 
-    def or_its_start(self, modem: Modem) -> Modem:
-        """`modem`, or the start or textbook scheme that is clearly the better."""
-        found = [*self.standings(modem)] if self.is_guarded else []
-        start = self.task.start
-        if self._may_choose and start is not None and keeps_to(start, self.aim.limits):
-            found.append(self._against(modem, self._on_link(copy.deepcopy(start))))
-        ahead = [each for each in found if each.low > 1 and each.rival.design is not None]
+    def or_its_start(self, modem: Modem, margin: float = 1.0) -> Modem:
+        """`modem`, or a start or textbook scheme that is clearly better by more than `margin`."""
+        if not self._may_choose:
+            return modem
+        starts = [self._on_link(at) for at in self.starts if keeps_to(at, self.aim.limits)]
+        found = [self._against(modem, start) for start in starts]
+        found += self.standings(modem) if self.is_guarded else []
+        ahead = [each for each in found if each.low > margin and each.rival.design is not None]
         return max(ahead, key=lambda each: each.ratio).rival if ahead else modem
 
     def compare(self, modem: Modem) -> Comparison | None:

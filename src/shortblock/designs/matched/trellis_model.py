@@ -12,7 +12,7 @@ from shortblock.core.errors import InputError, whole_number
 from shortblock.core.identity import Identity
 from shortblock.core.units import from_db
 from shortblock.designs.matched.decoding import Beliefs
-from shortblock.designs.matched.informed import InformedNetwork
+from shortblock.designs.matched.gain_network import GainNetwork
 from shortblock.designs.matched.model import LearnedForRelay, Options
 from shortblock.designs.matched.receiver import BeliefNetwork
 from shortblock.detection.bcjr import TrellisSearch
@@ -69,8 +69,8 @@ class TrellisModem(LearnedForRelay):
             for t, bits in enumerate(fresh)
         ]
         self.log_energy = nn.Parameter(torch.tensor(energies, dtype=torch.float32).log())
-        rule = self.informed
-        self.network = InformedNetwork(rule) if rule else BeliefNetwork(self.n, self.coherent)
+        rule = self.gain_rule
+        self.network = GainNetwork(rule) if rule else BeliefNetwork(self.n, self.coherent)
 
     def symbols(self) -> list[Tensor]:
         """Each use's symbol for each of its branches, as real pairs `[branches, 2]`."""

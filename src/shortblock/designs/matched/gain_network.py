@@ -19,7 +19,7 @@ _USUAL_NOISE, _USUAL_RSI = 1e-3, 0.1
 _UNTOLD_EVERY = 4
 
 
-class InformedNetwork(Perceptron):
+class GainNetwork(Perceptron):
     """Corrects the `loop` receiver's belief, which follows from the hops, N0 and σ_rr².
 
     The hops fix α only if the RSI is weak, and a block of a few QAM symbols cannot show whether
