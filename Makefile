@@ -35,7 +35,7 @@ catalogue: .venv/.installed
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \
 		"shortblock needs Python 3.11 or later, not %d.%d: run make PYTHON=python3.11" % sys.version_info[:2])'
-	$(PYTHON) -m venv --clear .venv
+	$(PYTHON) -m venv .venv
 
 .venv/.torch: constraints.txt | $(BIN)/pip
 	@echo "Fetching torch. On Linux its usual build brings about 3 GB of CUDA. With no NVIDIA GPU, stop and"

@@ -1,3 +1,0 @@
-"""Moved."""
-
-from shortblock.core.progress import progress as progress
