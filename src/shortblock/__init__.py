@@ -24,6 +24,7 @@ _HOMES = {
     "SionnaMapper": "export.sionna_blocks",
     "apply_channel": "radio.propagation",
     "decode_file": "radio.receiver",
+    "decode_frames": "detection.frames",
     "decode_llrs": "radio.receiver",
     "encode_file": "radio.sender",
     "export_modem": "export.api",
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
     from shortblock.core.modem import Modem as Modem
     from shortblock.core.receiver import Receiver as Receiver
     from shortblock.designs.train import train as train
+    from shortblock.detection.frames import decode_frames as decode_frames
     from shortblock.export.api import export_modem as export_modem
     from shortblock.export.sionna_blocks import SionnaDemapper as SionnaDemapper
     from shortblock.export.sionna_blocks import SionnaMapper as SionnaMapper

@@ -19,6 +19,7 @@ from shortblock.core.units import to_db
 from shortblock.links.choice import asked_link, shared_link, simulation_channel
 from shortblock.links.transmission import ChannelSource
 from shortblock.modems.checks import WithheldCSIError, check_modem
+from shortblock.modems.framed import on_link
 from shortblock.modems.loading import load_each
 from shortblock.modems.outer import OuterCoded, inner_of, outer_size
 from shortblock.simulation.chunks import chunk_blocks
@@ -171,7 +172,7 @@ def _bound(
 ) -> tuple[Modem, Channel]:
     """The modem with the receiver for its link, and its channel, once both are checked."""
     channel = copy.copy(simulation_channel(asked, own, modem, beside, default))
-    bound = modem.for_link(channel.link)
+    bound = on_link(modem, channel.link)
     channel.attach(inner_of(bound))
     check_modem(inner_of(bound), channel)
     return bound, channel
