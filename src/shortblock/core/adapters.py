@@ -22,6 +22,8 @@ _DTYPES = {
     field.name: torch.complex64 if field.name in COMPLEX_FIELDS else torch.float32
     for field in fields(CSI)
 }
+_DOUBLES = {torch.float32: torch.float64, torch.complex64: torch.complex128}
+_SINGLES = {double: single for single, double in _DOUBLES.items()}
 _TRUSTED = ContextVar("trusted", default=False)
 
 
@@ -69,11 +71,26 @@ def any_y(decode: Callable[[Any, Tensor, CSI], Tensor]) -> Callable[..., Any]:
 def _call(method: Callable[..., Tensor], given: Any, modem: "Modem", *inputs: Any) -> Tensor:
     """With gradients only for a tensor, and in float32 whatever the caller's autocast."""
     device = inputs[0].device.type
+    if modem.design is None and next(modem.parameters(), inputs[0]).dtype == torch.float64:
+        method = _in_double_precision(method)
     with torch.set_grad_enabled(torch.is_grad_enabled() and isinstance(given, Tensor)):
         if not (torch.amp.is_autocast_available(device) and torch.is_autocast_enabled(device)):
             return method(modem, *inputs)
         with torch.autocast(device, enabled=False):
             return method(modem, *inputs)
+
+
+def _in_double_precision(method: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """For a user's network that was built under a float64 default."""
+
+    def widened(value: Tensor) -> Tensor:
+        return value.to(_DOUBLES.get(value.dtype, value.dtype))
+
+    def call(modem: "Modem", values: Tensor, *csi: CSI) -> Tensor:
+        result = method(modem, widened(values), *(each.map(widened) for each in csi))
+        return result.to(_SINGLES.get(result.dtype, result.dtype))
+
+    return call
 
 
 def _rows(

@@ -30,6 +30,8 @@ class BuiltInChannel(Channel, Generic[Gains]):
     effect_names: ClassVar[frozenset[str]] = frozenset(hardware_at("source", "destination"))
     default_ebn0: ClassVar[str]
     """The sweep of `simulate`, if none is given."""
+    training_ebn0: ClassVar[tuple[float, ...]]
+    """The levels that a design mixes, if it is given none and has none of its own."""
     runs_on_gpu = True
 
     def __init__(self, link: Link) -> None:
@@ -71,6 +73,13 @@ class BuiltInChannel(Channel, Generic[Gains]):
             raise InputError("pilots needs CSI fading and block fades")
 
     @classmethod
+    def training_grids(
+        cls, link: Link, ebn0_given: bool, rsi_given: bool
+    ) -> list[tuple[list[float], list[float]]]:
+        """Grids of Eb/N0 by RSI for training to mix. Levels that are given replace their axis."""
+        return [([*cls.training_ebn0], [])]
+
+    @classmethod
     def time_share(cls, link: Link) -> float:
         """The share of the time in which the source may send."""
         return 0.5 if link.duplex == "half" else 1.0
@@ -100,8 +109,9 @@ class BuiltInChannel(Channel, Generic[Gains]):
 
     @property
     def is_ideal(self) -> bool:
-        plain = not (self.effects or self.link.coherence) and self.link.relay_gain != "agc"
-        return plain and is_ours(self)
+        link = self.link
+        departs = link.effects or link.coherence or link.antennas or link.relay_gain == "agc"
+        return is_ours(self) and not departs
 
     @property
     def is_rayleigh(self) -> bool:
@@ -117,6 +127,10 @@ class BuiltInChannel(Channel, Generic[Gains]):
     def declared_identity(self) -> Identity:
         return Identity(self.kind, pilots=self.pilots)
 
+    def rician_factor(self, hop: str) -> float | None:
+        """K in dB, if `hop` has a line of sight."""
+        return self.effects.get(f"rician_{hop}", self.effects.get("rician"))
+
     def unit_gains(
         self,
         hops: tuple[str, ...],
@@ -125,15 +139,11 @@ class BuiltInChannel(Channel, Generic[Gains]):
         fades: Fades,
         generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
-        """Gains of unit mean power and `shape`, whose last axis runs over `hops`, and weights.
-
-        A hop with no name has no line of sight.
-        """
+        """Gains of unit mean power and `shape`, whose last axis runs over `hops`, and weights."""
         if self.is_rayleigh:
             return fades.draw(shape, depth, generator)
         scatter, weight = PlainFades().draw(shape, depth, generator)
-        effects = self.effects
-        factors = [effects.get(f"rician_{h}", effects.get("rician")) if h else None for h in hops]
+        factors = map(self.rician_factor, hops)
         pairs = zip(scatter.unbind(-1), factors, strict=True)
         return torch.stack([rician(*pair, generator) for pair in pairs], -1), weight
 

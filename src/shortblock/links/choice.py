@@ -10,6 +10,7 @@ from shortblock.core.channel import Channel
 from shortblock.core.errors import InputError
 from shortblock.core.link import OPTIONS, Link
 from shortblock.core.modem import Modem
+from shortblock.core.random_streams import private_global_seed
 from shortblock.io.user_code import CLASS_REFERENCE, load_class
 from shortblock.links.base import BuiltInChannel
 from shortblock.links.transmission import ChannelSource, channel_for
@@ -19,7 +20,8 @@ def open_channel(channel: ChannelSource | None) -> str | Link | Channel | None:
     """`mine.py:MyChannel` or a file of gains as a channel, and anything else as it is."""
     if isinstance(channel, str) and CLASS_REFERENCE.fullmatch(channel):
         try:
-            return load_class(channel, Channel)()  # type: ignore[type-abstract]
+            with private_global_seed("channel"):  # so that its own weights start alike
+                return load_class(channel, Channel)()  # type: ignore[type-abstract]
         except TypeError as error:
             raise InputError(f"cannot build {channel}: {error}") from error
     if isinstance(channel, PathLike) or (isinstance(channel, str) and Path(channel).suffix):
@@ -78,7 +80,8 @@ def training_channel(
     csi = asked.csi or recalled.csi
     coherent = csi != "none" if csi else model is None or model.coherent
     if not recalled.csi or coherent != (recalled.csi != "none"):
-        recalled = Link(name, "fading" if coherent else "none", trained_on=recalled.trained_on)
+        level = "fading" if coherent else "none"
+        recalled = replace(recalled, channel=name, csi=level, relay_gain=None, fading=None)
     link = _resolved(asked, recalled, model.name if model else "", coherent, name)
     return _as_trained(channel_for(link, own), memory)
 

@@ -15,6 +15,7 @@ from shortblock.links.pilots import estimate_gain, pilot_block
 
 class Awgn(BuiltInChannel[None]):
     kind, default_ebn0 = "Awgn", "0:2:10"
+    training_ebn0 = (3.0, 5.0, 7.0)
 
     @classmethod
     def defaults(cls, coherent: bool) -> Link:
@@ -41,6 +42,7 @@ class Rayleigh(BuiltInChannel[Tensor]):
     """Its gains are `[trials, blocks, (antennas,) n or 1]`."""
 
     kind, default_ebn0 = "Rayleigh", "0:5:30"
+    training_ebn0 = (10.0, 15.0, 20.0)
     options = BuiltInChannel.options | {"fading", "antennas"}
     effect_names = BuiltInChannel.effect_names | {"rician", "pilots"}
 

@@ -40,6 +40,6 @@ def with_estimated_gradient(
     for v in directions:
         change = (replay(fixed + _STEP * v).y - reception.y) / _STEP
         # Zero, but with the gradient of x along v. Each real part of v has variance 1/2.
-        along = 2 * (v.conj() * (x - fixed)).real.sum((1, 2), keepdim=True)
+        along = 2 * (v.conj() * (x - fixed)).real.sum((1, 2)).reshape(-1, *[1] * (y.ndim - 1))
         y = y + change * along / _PROBES
     return reception._replace(y=y)

@@ -71,17 +71,26 @@ def rician(scatter: Tensor, factor_db: float | None, generator: torch.Generator)
     """CN(0, 1) `scatter` with a line of sight K times as strong, at any phase; unit power."""
     if factor_db is None:
         return scatter
-    factor, phase = from_db(factor_db), 2 * math.pi * uniform(scatter.shape, generator)
-    sight = torch.polar(torch.full_like(phase, math.sqrt(factor)), phase)
-    return (sight + scatter) / math.sqrt(1 + factor)
+    sight = line_of_sight(scatter.shape, factor_db, generator)
+    return (sight + scatter) / math.sqrt(1 + from_db(factor_db))
 
 
-def estimate(h: Tensor, error: Tensor | None, generator: torch.Generator) -> Tensor:
+def line_of_sight(shape: tuple[int, ...], factor_db: float, generator: torch.Generator) -> Tensor:
+    """Gains of the power K, at any phase."""
+    phase = 2 * math.pi * uniform(shape, generator)
+    return torch.polar(torch.full_like(phase, from_db(factor_db / 2)), phase)
+
+
+def estimate(
+    h: Tensor, error: Tensor | None, generator: torch.Generator, size: float = 1.0
+) -> Tensor:
     """The destination's estimate ĥ of `h` `[trials, ...]`, such that h − ĥ is independent of ĥ.
 
     Drawing ĥ given h, as CN((1−σ_e²)·h, σ_e²·(1−σ_e²)), keeps the weights of the fades valid.
+    The variances are in units of the mean of |h|², whose root is `size`.
     """
     if error is None:
         return h
     error = error.reshape(-1, *[1] * (h.ndim - 1))
-    return (1 - error) * h + (error * (1 - error)).sqrt() * complex_normal(h.shape, generator)
+    spread = size * (error * (1 - error)).sqrt()
+    return (1 - error) * h + spread * complex_normal(h.shape, generator)

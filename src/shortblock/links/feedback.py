@@ -81,21 +81,20 @@ def unit_power_gain(h_sr: Tensor, h_rr: Mapping[int, Tensor], noise: Tensor) -> 
     """
     heard = energy(h_sr).sum(-1) + noise
     if len(h_rr) == 1 and h_sr.shape[-1] <= min(h_rr):
-        return (heard + energy(*h_rr.values())).rsqrt()
+        return torch.rsqrt(heard + energy(*h_rr.values()))
     order = max(*h_rr, h_sr.shape[-1] - 1)
     # In a deep fade the loop runs within a millionth of instability, which float32 cannot place.
     loop, hop = h_sr.new_zeros((2, order + 1, *heard.shape), dtype=torch.complex128)
     for delay, tap in h_rr.items():
         loop[delay] = -tap
     hop[: h_sr.shape[-1]] = h_sr.movedim(-1, 0)
-    low = 1 / (heard.sqrt() + loop.abs().sum(0))
+    low = torch.reciprocal(heard.sqrt() + loop.abs().sum(0))
     high = (energy(hop[0]) + noise).rsqrt()
     for _ in range(_BISECTIONS):
         alpha = (low * high).sqrt()
         is_below = alpha.square() * _power(hop, alpha * loop, noise) < 1
         low, high = torch.where(is_below, alpha, low), torch.where(is_below, high, alpha)
-    gain: Tensor = low.float()
-    return gain
+    return low.float()
 
 
 def _power(b: Tensor, a: Tensor, noise: Tensor) -> Tensor:

@@ -1,8 +1,9 @@
 """What links in frames share: the data before a frame, delayed paths, and gains that drift."""
 
 import math
+from abc import abstractmethod
 from collections.abc import Sequence
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,8 +11,9 @@ from torch import Tensor
 from shortblock.core.channel import Conditions, Fades
 from shortblock.core.link import Link
 from shortblock.core.random_streams import complex_normal
+from shortblock.core.units import from_db
 from shortblock.links.base import BuiltInChannel, add_noise, neighbours
-from shortblock.links.fades import estimate
+from shortblock.links.fades import PlainFades, estimate, line_of_sight
 
 Gains = TypeVar("Gains")
 
@@ -20,6 +22,14 @@ LEAD_IN_BLOCKS = 12
 # which stray by 0.2% of their size.
 _KNOTS_A_CYCLE = 50
 _MOST_RAYS = 256
+
+
+class Hop(NamedTuple):
+    """The way from one antenna to another, whose paths share its power."""
+
+    size: float = 1.0
+    """Its RMS gain."""
+    rician_db: float | None = None
 
 
 class FramedChannel(BuiltInChannel[Gains]):
@@ -41,10 +51,19 @@ class FramedChannel(BuiltInChannel[Gains]):
     def defaults_with_pilots(cls) -> Link:
         return Link(csi="none")
 
+    @property
+    @abstractmethod
+    def hops(self) -> list[Hop]:
+        """The gains that fade, and whose deep fades cause the errors."""
+
+    def fade_count(self, n: int) -> int:
+        return len(self.hops) * len(self.link.path_shares) * self.is_rayleigh
+
     def lead_in(self, uses: int) -> int:
         """How many uses go before a frame of `uses`: twelve blocks, in whole steps of the drift."""
         block = max(uses // (self.link.coherence or 1), 1)
-        lead = max(self.lead_in_uses or LEAD_IN_BLOCKS * block, self.link.taps)
+        reach = self.link.taps + 2 * (len(self.link.path_shares) - 1)
+        lead = max(self.lead_in_uses or LEAD_IN_BLOCKS * block, reach)
         return lead + -lead % self.step if self.link.doppler else lead
 
     @property
@@ -59,22 +78,21 @@ class FramedChannel(BuiltInChannel[Gains]):
         parts = [torch.cat(earlier, -1)[..., -lead:], x, neighbours(other[..., :1], -1)]
         return self.source(torch.cat(parts, -1), generator, origin=lead)
 
-    def hops(
-        self,
-        names: Sequence[str],
-        shape: torch.Size,
-        depth: Tensor,
-        fades: Fades,
-        generator: torch.Generator,
+    def scatter(
+        self, shape: torch.Size, depth: Tensor, fades: Fades, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        """Unit gains `[trials, frames, names, paths]` at a frame's first use, and the weights.
+        """CN(0, 1) gains `[trials, frames, hops, paths]` at a frame's first use, and weights."""
+        size = (*shape[:2], len(self.hops), len(self.link.path_shares))
+        return (fades if self.is_rayleigh else PlainFades()).draw(size, depth, generator)
 
-        A line of sight is on the first path.
-        """
-        paths = len(self.link.path_shares)
-        each = tuple(name * (path == 0) for name in names for path in range(paths))
-        gains, weight = self.unit_gains(each, (*shape[:2], len(each)), depth, fades, generator)
-        return gains.unflatten(-1, (len(names), paths)), weight
+    def hop_gains(self, scatter: Tensor, uses: int, generator: torch.Generator) -> Tensor:
+        """The hops at every knot, with their powers, for the `scatter` at the first use."""
+        each = zip(self.drifting(scatter, uses, generator).unbind(2), self.hops, strict=True)
+        shares = self.link.path_shares
+        return torch.stack([with_profile(gains, hop, shares, generator) for gains, hop in each], 2)
+
+    def at_first_use(self, gain: Tensor, uses: int) -> Tensor:
+        return gain[..., self.lead_in(uses) // self.step if self.link.doppler else 0]
 
     def drifting(self, first: Tensor, uses: int, generator: torch.Generator) -> Tensor:
         """Unit gains with an axis of knots, which pass through `first` at the frame's first use.
@@ -84,10 +102,10 @@ class FramedChannel(BuiltInChannel[Gains]):
         """
         if not (doppler := self.link.doppler):
             return first[..., None]
-        lead, like = self.lead_in(uses), {"dtype": torch.float64, "device": first.device}
-        times = torch.arange(-lead, uses + self.step, self.step, **like)  # type: ignore[call-overload]
+        lead, device = self.lead_in(uses), first.device
+        times = torch.arange(-lead, uses + self.step, self.step, dtype=torch.float64, device=device)
         rays = min(math.ceil(math.pi * doppler * (lead + uses)) + 6, _MOST_RAYS)
-        angles = (torch.arange(rays, **like) + 0.5) * math.pi / rays  # type: ignore[call-overload]
+        angles = (torch.arange(rays, dtype=torch.float64, device=device) + 0.5) * math.pi / rays
         turns = torch.exp(2j * math.pi * doppler * angles.cos()[:, None] * times).to(first.dtype)
         sizes = complex_normal((*first.shape, rays), generator) / math.sqrt(rays)
         return sizes @ turns + (first - sizes.sum(-1))[..., None] * turns.mean(0)
@@ -98,11 +116,6 @@ class FramedChannel(BuiltInChannel[Gains]):
             return gain
         way = torch.arange(self.step, dtype=torch.float32, device=gain.device) / self.step
         return (gain[..., :-1, None] + gain.diff()[..., None] * way).flatten(-2)[..., :uses]
-
-    def spread(self, gains: Tensor, axis: int) -> Tensor:
-        """Unit gains with the power of each path, which run along `axis`."""
-        paths = zip(gains.unbind(axis), self.link.path_shares, strict=True)
-        return torch.stack([math.sqrt(share) * gain for gain, share in paths], axis)
 
     def through(self, gains: Tensor, signal: Tensor) -> Tensor:
         """`signal` `[..., uses]` through the paths `gains` `[..., paths, knots]`."""
@@ -125,12 +138,32 @@ class FramedChannel(BuiltInChannel[Gains]):
         return y[..., taps:], y[..., :taps]
 
     def known(
-        self, first: Tensor, conditions: Conditions, generator: torch.Generator
-    ) -> tuple[Tensor, ...]:
-        """For each of the `hops`, the destination's estimate `[trials, frames, paths]`."""
-        return self.spread(estimate(first, conditions.estimation_error, generator), -1).unbind(2)
+        self, gains: Tensor, uses: int, conditions: Conditions, generator: torch.Generator
+    ) -> Tensor:
+        """The estimates of the hops at the first use, `[trials, frames, hops, paths]`."""
+        first, error = self.at_first_use(gains, uses), conditions.estimation_error
+        if error is None:
+            return first
+        sizes = [hop.size * share**0.5 for hop in self.hops for share in self.link.path_shares]
+        each = zip(first.flatten(2).unbind(2), sizes, strict=True)
+        return torch.stack([estimate(h, error, generator, size) for h, size in each], 2).view_as(
+            first
+        )
 
-    def as_csi(self, hops: Sequence[Tensor]) -> Tensor:
-        """One hop to each antenna, with no axis for a lone antenna or a lone path."""
-        gains = torch.stack([*hops], 2) if len(hops) > 1 else hops[0]
-        return gains if self.link.paths else gains[..., 0]
+
+def with_profile(
+    scatter: Tensor, hop: Hop, shares: Sequence[float], generator: torch.Generator
+) -> Tensor:
+    """Unit gains `[trials, frames, paths, knots]` with the `shares` of the power of `hop`.
+
+    A line of sight arrives with the first path, and does not drift.
+    """
+    size = hop.size
+    paths = [share**0.5 * gain for gain, share in zip(scatter.unbind(2), shares, strict=True)]
+    if hop.rician_db is not None:
+        first = next(path for path, share in enumerate(shares) if share)
+        paths[first] = paths[first] + line_of_sight(
+            (*scatter.shape[:2], 1), hop.rician_db, generator
+        )
+        size /= math.sqrt(1 + from_db(hop.rician_db))
+    return size * torch.stack(paths, 2)

@@ -68,7 +68,7 @@ def _unit_gain(echoes: Tensor, loop: Tensor) -> Tensor:
     root = (-terms / (lags + 1)).amin(-1)
     for _ in range(4):
         logs = terms + (lags + 1) * root[..., None]
-        root = root - logs.logsumexp(-1) / (logs.softmax(-1) @ (lags + 1))
+        root = root - logs.logsumexp(-1) / (logs.softmax(-1) * (lags + 1)).sum(-1)
     return (root / 2).exp()
 
 

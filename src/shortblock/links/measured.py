@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,11 +17,13 @@ from shortblock.core.link import Link, TrainedOn
 from shortblock.io.gains_file import read_gains
 from shortblock.links.base import BuiltInChannel
 from shortblock.links.direct import Rayleigh
+from shortblock.links.multipath import Multipath
 from shortblock.links.relay import Relay, RelayGains
+from shortblock.links.running_relay import RunningRelay
 
 
 class _Measured(BuiltInChannel[Any]):
-    """Each block takes a row of `table` at random, so what the columns share is kept."""
+    """Each block or frame takes a row of `table` at random, so what the columns share is kept."""
 
     is_ideal = False
     is_rayleigh = False
@@ -29,17 +31,20 @@ class _Measured(BuiltInChannel[Any]):
     def __init__(self, link: Link, table: Tensor, label: str) -> None:
         super().__init__(link)
         unused = {"rician", "rician_sr", "rician_rd", "decode_and_forward"} & self.effects.keys()
-        unused |= {"coherence", "antennas"} & link.given().keys()
+        unused |= {"antennas", "paths", "doppler"} & link.given().keys()
         if unused:
             raise InputError(f"{min(unused)} cannot be combined with measured gains: leave it out")
-        self.table, self._label = table, label
+        self.table, self._label, self._tables = table, label, dict[torch.device, Tensor]()
         self.digest = hashlib.sha256(table.numpy().tobytes()).hexdigest()
 
     @property
     def name(self) -> str:
         return self._label
 
-    def for_link(self, link: Link) -> Self:
+    def for_link(self, link: Link) -> "_Measured":
+        if link.coherence:
+            kind = MeasuredMultipath if self.table.shape[1] == 1 else MeasuredRunningRelay
+            return kind(link, self.table, self._label)
         return type(self)(link, self.table, self._label)
 
     def remembered(self) -> Link:
@@ -48,8 +53,13 @@ class _Measured(BuiltInChannel[Any]):
     def declared_identity(self) -> Identity:
         return Identity(self.kind, pilots=self.pilots, digest=self.digest)
 
-    def rows(self, shape: tuple[int, ...], generator: torch.Generator) -> Tensor:
-        return torch.randint(len(self.table), shape, generator=generator, device=generator.device)
+    def rows(self, shape: tuple[int, ...], generator: torch.Generator, count: int = 1) -> Tensor:
+        """`[*shape, count, columns]`: rows that follow one another, from anywhere in the table."""
+        device, rows = generator.device, len(self.table)
+        if device not in self._tables:
+            self._tables[device] = self.table.to(device)
+        first = torch.randint(rows, (*shape, 1), generator=generator, device=device)
+        return self._tables[device][(first + torch.arange(count, device=device)) % rows]
 
 
 class MeasuredDirect(_Measured, Rayleigh):
@@ -64,8 +74,16 @@ class MeasuredDirect(_Measured, Rayleigh):
         generator: torch.Generator,
     ) -> tuple[Tensor, Tensor]:
         """With a fade for each use, a block takes rows that follow one another."""
-        rows = self.rows((*shape[:2], 1), generator) + torch.arange(shape[2], device=depth.device)
-        return self.table.to(depth.device)[rows % len(self.table)], torch.ones_like(depth)
+        return self.rows(shape[:2], generator, shape[2]), torch.ones_like(depth)
+
+
+class MeasuredMultipath(_Measured, Multipath):
+    kind = "MeasuredMultipath"
+
+    def scatter(
+        self, shape: torch.Size, depth: Tensor, fades: Fades, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        return self.rows(shape[:2], generator), torch.ones_like(depth)
 
 
 class MeasuredRelay(_Measured, Relay):
@@ -76,11 +94,23 @@ class MeasuredRelay(_Measured, Relay):
     ) -> tuple[RelayGains, Tensor]:
         assert conditions.rsi_power is not None
         drawn, weight = super().draw(shape, conditions, fades, generator)
-        rows = self.table.to(generator.device)[self.rows(shape[:2], generator)]
-        first, second, *loop = rows.unbind(-1)
+        first, second, *loop = self.rows(shape[:2], generator)[:, :, 0].unbind(-1)
         h_rr = conditions.rsi_power[:, None].sqrt() * loop[0] if loop else drawn.h_rr
         sizes = self.hop_sizes
         return drawn._replace(h_sr=sizes[0] * first, h_rd=sizes[1] * second, h_rr=h_rr), weight
+
+
+class MeasuredRunningRelay(_Measured, RunningRelay):
+    kind = "MeasuredRunningRelay"
+
+    def first_gains(
+        self, shape: torch.Size, depth: Tensor, fades: Fades, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """A third column is the loop's first echo. Later ones, and a direct path, are Rayleigh."""
+        scatter, loop, weight = super().first_gains(shape, depth, fades, generator)
+        rows = self.rows(shape[:2], generator)[:, :, 0]
+        scatter[:, :, :2, 0], loop[:, :, : rows.shape[2] - 2] = rows[..., :2], rows[..., 2:]
+        return scatter, loop, weight
 
 
 def measured_channel(path: str | PathLike[str]) -> BuiltInChannel[Any]:

@@ -1,43 +1,48 @@
 """`rayleigh` in frames: y[t] = Σ h_p·x[t−p] + w[t] at each antenna."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from shortblock.core.channel import Conditions, Fades
 from shortblock.core.csi import CSI
+from shortblock.core.errors import InputError
 from shortblock.core.link import Link
 from shortblock.links.direct import Rayleigh
-from shortblock.links.frames import FramedChannel
+from shortblock.links.frames import FramedChannel, Hop
 
 
-class Multipath(FramedChannel[tuple[Tensor, Tensor]]):
-    """Its gains are those at a frame's first use, of unit power, and those at each knot."""
+class Multipath(FramedChannel[Tensor]):
+    """Its gains are `[trials, frames, antennas, paths, knots]`."""
 
-    kind, default_ebn0, effect_names = "Multipath", Rayleigh.default_ebn0, Rayleigh.effect_names
+    kind, default_ebn0, training_ebn0 = "Multipath", Rayleigh.default_ebn0, Rayleigh.training_ebn0
+    options, effect_names = FramedChannel.options | {"fading"}, Rayleigh.effect_names
 
     @classmethod
     def defaults(cls, coherent: bool) -> Link:
         return Link(csi="fading" if coherent else "none")
 
-    def fade_count(self, n: int) -> int:
-        return self.antennas * len(self.link.path_shares) * self.is_rayleigh
+    @classmethod
+    def complete(cls, asked: Link, memory: Link, coherent: bool) -> Link:
+        if asked.fading == "use":
+            raise InputError("a frame has one fade, not one each use: give doppler for it to drift")
+        return replace(super().complete(asked, memory, coherent), fading=None)
+
+    @property
+    def hops(self) -> list[Hop]:
+        return [Hop(rician_db=self.rician_factor("sd"))] * self.antennas
 
     def draw(
         self, shape: torch.Size, conditions: Conditions, fades: Fades, generator: torch.Generator
-    ) -> tuple[tuple[Tensor, Tensor], Tensor]:
-        names = ["sd"] * self.antennas
-        first, weight = self.hops(names, shape, conditions.noise_power, fades, generator)
-        return (first, self.spread(self.drifting(first, shape[2], generator), -2)), weight
+    ) -> tuple[Tensor, Tensor]:
+        scatter, weight = self.scatter(shape, conditions.noise_power, fades, generator)
+        return self.hop_gains(scatter, shape[2], generator), weight
 
     def apply(
-        self,
-        x: Tensor,
-        gains: tuple[Tensor, Tensor],
-        conditions: Conditions,
-        generator: torch.Generator,
+        self, x: Tensor, gains: Tensor, conditions: Conditions, generator: torch.Generator
     ) -> tuple[Tensor, CSI]:
-        first, knots = gains
-        signal = self.through(knots, self.sent(x, generator)[:, :, None, :-1])
+        signal = self.through(gains, self.sent(x, generator)[:, :, None, :-1])
         y, before = self.received(signal, x.shape[2], conditions, generator)
-        h = self.as_csi(self.known(first, conditions, generator))
+        h = self.known(gains, x.shape[2], conditions, generator).squeeze((2, 3))
         return y, self.reveal(y, conditions, h=h, before=before)

@@ -23,12 +23,13 @@ from shortblock.modulation.power import energy
 Gains = TypeVar("Gains")
 
 _POWER_USES = 140_000
+_PAPER_RSI = [-60.0, -20.0, -10.0, 0.0, 10.0, 20.0]
 
 
 class RelayedChannel(BuiltInChannel[Gains]):
     """What is true of a relay whether its loop is emptied or runs on."""
 
-    default_ebn0 = "30"
+    default_ebn0, training_ebn0 = "30", (0.0, 10.0, 20.0, 30.0)
     options = BuiltInChannel.options | {"relay_gain", "duplex"}
     effect_names = BuiltInChannel.effect_names | {
         *hardware_at("relay"),
@@ -46,6 +47,22 @@ class RelayedChannel(BuiltInChannel[Gains]):
         for name in link.effect_values.keys() & {"direct_path", "carry_over"}:
             if not link.has_loop:
                 raise InputError(f"{name} needs full duplex")
+
+    @classmethod
+    def training_grids(
+        cls, link: Link, ebn0_given: bool, rsi_given: bool
+    ) -> list[tuple[list[float], list[float]]]:
+        if ebn0_given or rsi_given:
+            return [([30.0], [0.0] if ebn0_given else _PAPER_RSI)]
+        if not link.has_loop:
+            return super().training_grids(link, ebn0_given, rsi_given)
+        # Both of the relay paper's sweeps, the first counted twice, and the corners between them.
+        return [
+            *2 * [([30.0], _PAPER_RSI)],
+            ([0.0, 6.0, 12.0, 18.0, 24.0], [0.0]),
+            ([10.0, 20.0], [-30.0]),
+            ([20.0, 40.0], [15.0]),
+        ]
 
     @abstractmethod
     def relayed(

@@ -4,7 +4,6 @@ z[t] = α·(Σ h_sr,p·x[t−p] + Σ h_rr,l·z[t−l] + w_r[t])
 y[t] = Σ h_rd,p·z[t−p] + Σ h_sd,p·x[t+1−p] + w_d[t]        at each antenna
 """
 
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,21 +16,19 @@ from shortblock.core.errors import InputError
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import complex_normal
+from shortblock.core.units import from_db
 from shortblock.links.base import add_noise
-from shortblock.links.fades import rician
 from shortblock.links.feedback import looped, unit_power_gain
-from shortblock.links.frames import FramedChannel
+from shortblock.links.frames import FramedChannel, Hop, with_profile
 from shortblock.links.gain_rules import gain_rule
 from shortblock.links.relayed import RelayedChannel
 from shortblock.modulation.power import energy
 
 
 class RunningGains(NamedTuple):
-    first: Tensor
-    """`[trials, frames, hops, paths]`, of unit power, at a frame's first use. The hops are that to
-    the relay, those from it to each antenna, and any direct ones."""
     hops: Tensor
-    """The same at each knot, with their powers."""
+    """`[trials, frames, hops, paths, knots]`: that to the relay, those from it to each antenna,
+    and any direct ones."""
     h_rr: dict[int, Tensor]
     """`[trials, frames, knots]` for each delay that has an echo."""
     alpha: Tensor
@@ -62,25 +59,38 @@ class RunningRelay(FramedChannel[RunningGains], RelayedChannel[RunningGains]):
                 "--relay-gain variable"
             )
 
-    def fade_count(self, n: int) -> int:
-        return len(self._hops()) * len(self.link.path_shares) * self.is_rayleigh
+    @property
+    def hops(self) -> list[Hop]:
+        first, second = map(Hop, self.hop_sizes, map(self.rician_factor, ("sr", "rd")))
+        direct_db = self.effects.get("direct_path")
+        direct = [] if direct_db is None else [Hop(from_db(direct_db / 2))]
+        return [first, *[second] * self.antennas, *direct * self.antennas]
+
+    @property
+    def echoes(self) -> dict[int, float]:
+        """The share of each delay that has one."""
+        return {delay: share for delay, share in enumerate(self.link.loop_shares, 1) if share}
+
+    def first_gains(
+        self, shape: torch.Size, depth: Tensor, fades: Fades, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The hops' `scatter`, the same for the loop, `[trials, frames, echoes]`, and weights."""
+        scatter, weight = self.scatter(shape, depth, fades, generator)
+        return scatter, complex_normal((*shape[:2], len(self.echoes)), generator), weight
 
     def draw(
         self, shape: torch.Size, conditions: Conditions, fades: Fades, generator: torch.Generator
     ) -> tuple[RunningGains, Tensor]:
         assert conditions.rsi_power is not None
-        names = [name for name, _ in self._hops()]
-        first, weight = self.hops(names, shape, self.depth(conditions), fades, generator)
-        hops = self._sized(self.spread(self.drifting(first, shape[2], generator), -2).unbind(2))
-        h_rr: dict[int, Tensor] = {}
-        for delay, share in enumerate(self.link.loop_shares, 1):
-            if share:
-                sight = None if h_rr else self.effects.get("rician_rr")
-                tap = rician(complex_normal(shape[:2], generator), sight, generator)
-                size = (share * conditions.rsi_power).sqrt()[:, None, None]
-                h_rr[delay] = size * self.drifting(tap, shape[2], generator)
-        alpha = self._gain(hops[0], h_rr, conditions)
-        return RunningGains(first, torch.stack(hops, 2), h_rr, alpha), weight
+        scatter, loop, weight = self.first_gains(shape, self.depth(conditions), fades, generator)
+        hops, echoes = self.hop_gains(scatter, shape[2], generator), self.echoes
+        echo = Hop(rician_db=self.effects.get("rician_rr"))
+        loop = with_profile(
+            self.drifting(loop, shape[2], generator), echo, [*echoes.values()], generator
+        )
+        taps = conditions.rsi_power.sqrt()[:, None, None, None] * loop
+        h_rr = dict(zip(echoes, taps.unbind(2), strict=True))
+        return RunningGains(hops, h_rr, self._gain(hops[:, :, 0], h_rr, conditions)), weight
 
     def apply(
         self, x: Tensor, gains: RunningGains, conditions: Conditions, generator: torch.Generator
@@ -94,27 +104,26 @@ class RunningRelay(FramedChannel[RunningGains], RelayedChannel[RunningGains]):
             signal = signal + self.through(gains.hops[:, :, relayed.stop :], sent[:, :, None, 1:])
         y, before = self.received(signal, uses, conditions, generator)
 
-        known = self._sized(self.known(gains.first, conditions, generator))
-        knot = self.lead_in(uses) // self.step if self.link.doppler else 0
-        h_rr = {delay: tap[..., knot, None] for delay, tap in gains.h_rr.items()}
-        alpha = gains.alpha[..., knot, None]
+        known = self.known(gains.hops, uses, conditions, generator)
+        h_rr = {lag: self.at_first_use(tap, uses)[..., None] for lag, tap in gains.h_rr.items()}
+        alpha = self.at_first_use(gains.alpha, uses)[..., None]
         if conditions.estimation_error is not None:
-            alpha = self._gain(known[0][..., None], h_rr, conditions)
+            alpha = self._gain(known[:, :, 0, :, None], h_rr, conditions)
         taps = [h_rr.get(delay + 1, 0j * alpha) for delay in range(len(self.link.loop_shares))]
         state = {
-            "h_sr": self.as_csi(known[:1]),
-            "h_rd": self.as_csi(known[relayed]),
-            "h_rr": torch.cat(taps, -1).squeeze(-1),
+            "h_sr": known[:, :, 0].squeeze(2),
+            "h_rd": known[:, :, relayed].squeeze((2, 3)),
+            "h_rr": torch.cat(taps, -1).squeeze(2),
             "relay_gain": alpha[..., 0],
             "before": before,
         }
-        if direct := known[relayed.stop :]:
-            state["h_sd"] = self.as_csi(direct)
+        if "direct_path" in self.effects:
+            state["h_sd"] = known[:, :, relayed.stop :].squeeze((2, 3))
         return y, self.reveal(y, conditions, **state)
 
     def relay_columns(self, modem: Modem, level: Level) -> tuple[str, float | None, float | None]:
-        exact = self.link.relay_gain != "fixed" and not (self.hardware.acts or self.source.acts)
-        return "running", 1.0 if exact else self.sampled_power(modem, level), None
+        # Even a solved gain sends less than 1 while a loop that is close to unstable fills.
+        return "running", self.sampled_power(modem, level), None
 
     def relayed(
         self, x: Tensor, gains: RunningGains, conditions: Conditions, generator: torch.Generator
@@ -148,14 +157,3 @@ class RunningRelay(FramedChannel[RunningGains], RelayedChannel[RunningGains]):
             hop = energy(h_sr[:, :, 0])
             return gain_rule(self.link, 1)(hop, hop, noise, rsi).expand(hop.shape)
         return unit_power_gain(h_sr.mT, h_rr, noise)
-
-    def _hops(self) -> list[tuple[str, float]]:
-        """Each hop's name, if it may have a line of sight, and its RMS gain."""
-        first, second = self.hop_sizes
-        hops = [("sr", first), *[("rd", second)] * self.antennas]
-        if (direct_db := self.effects.get("direct_path")) is not None:
-            hops += [("", math.pow(10, direct_db / 20))] * self.antennas
-        return hops
-
-    def _sized(self, hops: tuple[Tensor, ...]) -> list[Tensor]:
-        return [size * hop for (_, size), hop in zip(self._hops(), hops, strict=True)]
