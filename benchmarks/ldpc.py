@@ -34,7 +34,7 @@ def received(ebn0, frames):
 
 
 def ours(llr):
-    return CODE.decode(llr)[0] > 0
+    return CODE.decide(llr)
 
 
 def theirs(iterations, llr):

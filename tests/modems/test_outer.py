@@ -34,36 +34,38 @@ def failures(llr, bits):
     ("k", "n"), [(12, 60), (100, 150), (500, 2500), (1000, 1053), (3872, 11616), (4000, 9001)]
 )
 def test_codewords_are_sionnas_and_decode(sionna, k, n):
-    code = LdpcCode(k, n)
+    code = LdpcCode(k=k, n=n)
     bits, llr = bpsk_llrs(code, 9, 4)
     with warnings.catch_warnings(action="ignore"):
         theirs = sionna.LDPC5GEncoder(k, n, device="cpu")(bits)
     assert torch.equal(code.encode(bits).float(), theirs)
-    decoded, solved = code.decode(llr)
+    decoded, solved = code.decoder.propagate(llr)
     assert failures(decoded, bits) == 0
     assert solved.all()
 
 
 @pytest.mark.parametrize(("k", "n", "ebn0"), [(64, 128, 2.0), (300, 900, 0.6), (600, 700, 3.5)])
 def test_decoder_is_within_a_tenth_of_a_db_of_sionnas(sionna, k, n, ebn0):
-    code, frames = LdpcCode(k, n), 60_000 // n
+    code, frames = LdpcCode(k=k, n=n), 60_000 // n
     oracle = sionna.LDPC5GDecoder(
         sionna.LDPC5GEncoder(k, n, device="cpu"), num_iter=60, device="cpu"
     )
     bits, llr = bpsk_llrs(code, ebn0, frames)
     theirs = failures(oracle(llr), bits)
     assert 0 < theirs < frames
-    assert failures(code.decode(bpsk_llrs(code, ebn0 + 0.1, frames)[1])[0], bits) <= theirs
+    assert (
+        failures(code.decoder.propagate(bpsk_llrs(code, ebn0 + 0.1, frames)[1])[0], bits) <= theirs
+    )
 
 
 def test_a_frame_decodes_alike_in_any_batch():
-    code = LdpcCode(200, 600)
+    code = LdpcCode(k=200, n=600)
     _, llr = bpsk_llrs(code, 0.7, 24)
-    together, solved = code.decode(llr)
+    together, solved = code.decoder.propagate(llr)
     assert 0 < solved.sum() < len(llr)
     for row in solved.nonzero()[:4, 0]:
         torch.testing.assert_close(
-            code.decode(llr[row][None])[0][0], together[row], atol=0.05, rtol=0.05
+            code.decoder.propagate(llr[row][None])[0][0], together[row], atol=0.05, rtol=0.05
         )
 
 
@@ -72,7 +74,7 @@ def test_extreme_llrs_give_finite_ones(size):
     modem = OuterCoded(sb.load("qpsk"), 100, 300)
     signs = random_bits((3, 300), keyed_generator("signs")) * 2 - 1
     assert modem.decode_coded(signs * size).isfinite().all()
-    assert not modem.code.decode(torch.zeros(1, 300))[1].any()
+    assert not modem.code.decoder.propagate(torch.zeros(1, 300))[1].any()
 
 
 @pytest.mark.parametrize("fault", ["timid", "bold", "wild"])
@@ -81,7 +83,7 @@ def test_miscalibrated_llrs_still_decode(fault):
     bits, llr = bpsk_llrs(modem.code, 0.7, 6)
     wild = uniform(llr.shape, keyed_generator("wild")) < 0.005
     llr = {"timid": llr / 10, "bold": llr * 10, "wild": llr.where(~wild, -30 * llr.sign())}[fault]
-    assert failures(modem.code.decode(llr)[0], bits) == 6
+    assert failures(modem.code.decoder.propagate(llr)[0], bits) == 6
     assert failures(modem.decode_coded(llr), bits) == 0
 
 
@@ -93,7 +95,7 @@ def test_hard_decisions_do_as_well_as_with_their_true_llr():
     )
     bits = random_bits((120, 1000), generator)
     signs = (modem.code.encode(bits).bool() ^ (uniform((120, 3000), generator) < p)) * 2.0 - 1
-    told = failures(modem.code.decode(signs * math.log((1 - p) / p))[0], bits)
+    told = failures(modem.code.decoder.propagate(signs * math.log((1 - p) / p))[0], bits)
     assert 0 < told < 60
     assert failures(modem.decode_coded(signs), bits) <= told + 3
 
@@ -127,7 +129,7 @@ def test_a_trained_modem_takes_the_code_with_numpy_and_relay_csi(small_model):
 
 def test_building_the_code_leaves_the_global_seed_alone():
     before = torch.get_rng_state()
-    LdpcCode(77, 200)
+    LdpcCode(k=77, n=200)
     assert torch.equal(torch.get_rng_state(), before)
 
 

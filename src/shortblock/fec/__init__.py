@@ -1,1 +1,1 @@
-"""Binary codes with their decoders."""
+"""Binary codes and their decoders: bits to coded bits, and LLRs of those back to bits."""

@@ -1,30 +1,26 @@
-"""The 5G NR LDPC code, with a layered sum-product decoder.
+"""The 5G NR LDPC code.
 
 Sionna builds the parity-check matrix. It is quasi-cyclic: the Z checks of one base row share no
-bit, so they are one *layer*, updated at once. Words are held as `[bits, frames]`, which makes
-every gather a copy of whole rows and every other step a flat vector operation.
+bit, so they are one layer, for the encoder and for belief propagation.
 """
 
 import warnings
-from functools import cache, reduce
+from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from shortblock.core.errors import InputError, import_extra, whole_number
 from shortblock.core.identity import Identity
+from shortblock.fec.belief_propagation import BeliefPropagation, parity
+from shortblock.fec.code import Code, Decoder
+from shortblock.fec.linear import general_decoder
 
 PAPER_BITS = 3872
-MAX_ITERATIONS = 50
-# A frame is given up when some iterations in a row leave its checks no better satisfied. A short
-# one often wanders for long and then decodes, so it is given more of them.
-_PATIENCE, _PATIENCE_BITS, _PROGRESS = 8, 80_000, 0.002
 _CORE_LAYERS = 4
-# Messages end at ±14.5 and beliefs at ±60, so that no product of the two leaves float32.
-_CERTAINTY, _BELIEF_LIMIT, _INPUT_LIMIT = 1 - 1e-6, 1e26, 30.0
-_EDGES_AT_ONCE = {"cpu": 8_000_000, "cuda": 200_000_000}
 
 
 def checked_size(k: object = None, n: object = None) -> tuple[int, int]:
@@ -33,21 +29,21 @@ def checked_size(k: object = None, n: object = None) -> tuple[int, int]:
     >>> checked_size(), checked_size(k=100), checked_size(n=1000)
     ((3872, 11616), (100, 300), (334, 1000))
     """
-    coded = None if n is None else whole_number("outer_n", n, 13, 3 * 8448)
+    coded = None if n is None else whole_number("the coded bits of ldpc", n, 13, 3 * 8448)
     if k is None:
         k = PAPER_BITS if coded is None else max(-(-coded // 3), 12)
-    bits = whole_number("outer_k", k, 12, 8448)
+    bits = whole_number("the information bits of ldpc", k, 12, 8448)
     coded = coded or 3 * bits
     low, high = -(-bits * 20 // 19), bits * (5 if bits <= 3840 else 3)
     if not low <= coded <= high:
         raise InputError(
-            f"the 5G code has no rate {bits}/{coded}: at outer_k {bits}, outer_n must be from "
-            f"{low} to {high} (rate 0.95 to 1/{high // bits})"
+            f"the 5G code has no rate {bits}/{coded}: at {bits} information bits, send from "
+            f"{low} to {high} coded bits (rate 0.95 to 1/{high // bits})"
         )
     if bits > 3824 and 3 * bits < coded < 4 * bits:  # base graph 1 applies, and ends at rate 1/3
         raise InputError(
-            f"the 5G code has no rate {bits}/{coded}: at outer_k {bits}, outer_n must be at most "
-            f"{3 * bits} or at least {4 * bits}"
+            f"the 5G code has no rate {bits}/{coded}: at {bits} information bits, send at most "
+            f"{3 * bits} or at least {4 * bits} coded bits"
         )
     return bits, coded
 
@@ -79,109 +75,72 @@ def _graph(k: int, n: int) -> _Graph:
     return _Graph([layer.contiguous() for layer in tensors], sent, first_parity)
 
 
-class LdpcCode(nn.Module):
-    """The 5G NR code of `k` information bits and `n` coded bits, bit for bit as Sionna's."""
+def _is_decodable(k: int, n: int) -> bool:
+    """Whether belief propagation recovers the punctured bits when there is no noise.
+
+    A check gives away a bit once it knows all its others. At high rates too few parity bits are
+    sent for that to reach them all.
+    """
+    graph = _graph(k, n)
+    unknown = torch.ones(max(int(layer.max()) for layer in graph.layers) + 1, dtype=torch.bool)
+    unknown[graph.sent] = unknown[k : graph.first_parity.min()] = False
+    before = None
+    while before != (before := int(unknown.sum())):
+        for layer in graph.layers:
+            unknown[layer[:, unknown[layer].sum(0) == 1]] = False
+    return not unknown[:k].any()
+
+
+class LdpcCode(Code):
+    """The 5G NR code, bit for bit as Sionna's.
+
+    Args:
+        n: The coded bits; three times `k` by default.
+        k: The information bits; a third of `n` by default, or else 3,872.
+    """
 
     edges: Tensor
     sent: Tensor
     first_parity: Tensor
 
-    def __init__(self, k: int | None = None, n: int | None = None) -> None:
-        super().__init__()
-        self.k, self.n = checked_size(k, n)
-        graph = _graph(self.k, self.n)
+    def __init__(self, n: int | None = None, k: int | None = None) -> None:
+        k, n = checked_size(k, n)
+        if not _is_decodable(k, n):
+            least = next(more for more in count(n + 1) if _is_decodable(k, more))
+            raise InputError(
+                f"the 5G code of rate {k}/{n} punctures more bits than its decoder can recover, "
+                f"even without noise: at {k} information bits, send at least {least} coded bits"
+            )
+        super().__init__(f"ldpc-{n}-{k}", k, n)
+        graph = _graph(k, n)
         self.z = len(graph.first_parity)
         self.degrees = [len(layer) for layer in graph.layers]
         edges = torch.cat(graph.layers)
         self.length = int(edges.max()) + 1
-        self.fillers = slice(self.k, int(graph.first_parity.min()))
         self.register_buffer("edges", edges, persistent=False)
         self.register_buffer("sent", graph.sent, persistent=False)
         self.register_buffer("first_parity", graph.first_parity, persistent=False)
+        self.decoder = self.decoder_named(None)
 
-    def encode(self, bits: Tensor) -> Tensor:
-        """Zeros and ones `[frames, k]` → uint8 `[frames, n]`, by back-substitution."""
+    def forward(self, bits: Tensor) -> Tensor:
         word = torch.zeros(self.length, len(bits), dtype=torch.uint8, device=bits.device)
         word[: self.k] = bits.to(torch.uint8).T
         layers = self.edges.split(self.degrees)
-        word[self.first_parity] = _parity(word, torch.cat(layers[:_CORE_LAYERS]))
+        word[self.first_parity] = parity(word, torch.cat(layers[:_CORE_LAYERS]))
         # The last core layer holds by then, and each of the others has one unknown bit, its last.
         for layer in (*layers[: _CORE_LAYERS - 1], *layers[_CORE_LAYERS:]):
-            word.index_copy_(0, layer[-1], _parity(word, layer[:-1]))
+            word.index_copy_(0, layer[-1], parity(word, layer[:-1]))
         return word.index_select(0, self.sent).T
 
-    @torch.no_grad()
-    def decode(self, llr: Tensor, iterations: int = MAX_ITERATIONS) -> tuple[Tensor, Tensor]:
-        """LLRs `[frames, n]` → LLRs `[frames, k]`, and which frames reached a codeword."""
-        decoded = llr.new_empty(len(llr), self.k)
-        solved = torch.zeros(len(llr), dtype=torch.bool, device=llr.device)
-        most = max(_EDGES_AT_ONCE.get(llr.device.type, 0) // self.edges.numel(), 16)
-        tiles = -(-len(llr) // most)
-        for tile in range(tiles):
-            rows = slice(len(llr) * tile // tiles, len(llr) * (tile + 1) // tiles)
-            self._decode_tile(llr[rows], iterations, decoded[rows], solved[rows])
-        return decoded, solved
-
-    def _decode_tile(self, llr: Tensor, iterations: int, decoded: Tensor, solved: Tensor) -> None:
-        # Beliefs and messages are odds, P(0)/P(1), so that no step needs tanh or a logarithm.
-        odds = llr.new_ones(self.length, len(llr))
-        odds.index_copy_(0, self.sent, llr.clamp(-_INPUT_LIMIT, _INPUT_LIMIT).neg_().exp_().T)
-        odds[self.fillers] = _BELIEF_LIMIT
-        messages = llr.new_ones(*self.edges.shape, len(llr))
-        layers = self.edges.split(self.degrees)
+    def decoder_named(self, name: str | None) -> Decoder:
+        if name not in (None, "bp"):
+            return general_decoder(self, name, "bp")
+        graph = _graph(self.k, self.n)
+        fillers = slice(self.k, int(graph.first_parity.min()))
         # The core checks every information bit. Only a short one is ever met by a wrong word.
-        checked = layers[:_CORE_LAYERS] if self.z >= 64 else layers
-        frames = torch.arange(len(llr), device=llr.device)
-        best, idle = llr.new_full((len(llr),), -1.0), torch.zeros_like(frames)
-        running, patience = torch.ones_like(solved), max(_PATIENCE, _PATIENCE_BITS // self.n)
-
-        for iteration in range(1, iterations + 1):
-            agreement = llr.new_zeros(self.z, len(frames))
-            for layer, own in zip(layers, messages.split(self.degrees), strict=True):
-                agreement += _update_layer(odds, layer.flatten(), own)
-            # A belief of exactly 1 is no decision, though as a zero it would meet every check.
-            ones = (odds < 1).view(torch.uint8)
-            unmet = reduce(torch.bitwise_or, (_parity(ones, layer) for layer in checked))
-            met = (unmet.amax(0) == 0) & ((odds[: 2 * self.z] - 1).abs_().amin(0) > 0)
-            score = agreement.mean(0) / len(layers)
-            better = score > best + _PROGRESS
-            best, idle = torch.where(better, score, best), torch.where(better, 0, idle + 1)
-            ended = running & (met | (idle >= patience) | (iteration == iterations))
-            if not len(columns := ended.nonzero()[:, 0]):
-                continue
-            decoded[frames[columns]] = -odds[: self.k].index_select(1, columns).log_().T
-            solved[frames[columns]] = met[columns]
-            running &= ~ended
-            kept = running.nonzero()[:, 0]
-            if not len(kept):
-                return
-            # Dropping columns costs about half an iteration, so it waits until it pays.
-            if len(kept) <= 0.7 * len(frames):
-                odds = odds.index_select(1, kept)
-                messages = messages.flatten(0, 1).index_select(1, kept).unflatten(0, (-1, self.z))
-                frames, best, idle, running = frames[kept], best[kept], idle[kept], running[kept]
+        checked = _CORE_LAYERS if self.z >= 64 else None
+        return BeliefPropagation(graph.layers, graph.sent, torch.arange(self.k), fillers, checked)
 
     def declared_identity(self) -> Identity:
-        return Identity("LdpcCode", k=self.k, n=self.n, z=self.z, length=self.length)
-
-
-def _update_layer(odds: Tensor, bits: Tensor, messages: Tensor) -> Tensor:
-    """One sum-product step, in place. Returns P(met) − P(not met) of each check, `[Z, frames]`.
-
-    With q a bit's odds without this check's message, t = (q − 1)/(q + 1) = tanh(ln q / 2), and
-    P the product of t over the check, the new message is (1 + P/t)/(1 − P/t) = (t + P)/(t − P).
-    """
-    q = odds.index_select(0, bits).view_as(messages).div_(messages)
-    # The offset keeps an erased bit's t from 0, and is too small to cancel any other.
-    t = (q - 1).div_(torch.add(q, 1, out=messages)).add_(1e-10)
-    product = t.prod(0).mul_(_CERTAINTY)
-    torch.add(t, product, out=messages).div_(t.sub_(product))
-    q.mul_(messages).clamp_(1 / _BELIEF_LIMIT, _BELIEF_LIMIT)
-    odds.index_copy_(0, bits, q.flatten(0, 1))
-    return product
-
-
-def _parity(word: Tensor, bits: Tensor) -> Tensor:
-    """The sum modulo 2 of `word[bits]` over the first axis of `bits` `[degree, Z]`."""
-    gathered: Tensor = word.index_select(0, bits.flatten()).unflatten(0, bits.shape)
-    return gathered.sum(0, dtype=torch.uint8).bitwise_and_(1)
+        other = None if self.decoder.name == "bp" else self.decoder.name
+        return Identity("LdpcCode", k=self.k, n=self.n, z=self.z, length=self.length, decoder=other)

@@ -4,81 +4,193 @@ import copy
 import inspect
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
+
+from numpy.typing import ArrayLike
+from torch import Tensor
 
 from shortblock.core.errors import InputError, one_of
-from shortblock.core.link import Link
+from shortblock.core.link import Link, LinkOptions
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import private_global_seed
 from shortblock.core.receiver import Receiver
+from shortblock.fec.names import FAMILIES, exists, load_code, names_file, split_suffix
 from shortblock.io.arrays import ARRAY_SUFFIXES
 from shortblock.io.codebook_file import read_codebook
 from shortblock.io.model_file import read_model
 from shortblock.io.user_code import CLASS_REFERENCE, load_class
 from shortblock.modems.catalogue import catalogue
+from shortblock.modems.coded import CodedModem
+from shortblock.modems.piloted import Piloted
+from shortblock.modems.receivers import with_receiver
+from shortblock.modems.repeated import repeated
 from shortblock.modems.stored import stored_class
 from shortblock.modems.table import CodebookModem
-from shortblock.modulation.textbook import SCHEMES
+from shortblock.modulation.textbook import MODULATIONS, SCHEMES
+
+ModemSource = str | PathLike[str] | Modem | Tensor | ArrayLike
+"""What `load` takes."""
+
+_CLASS = re.compile(rf"(?P<reference>{CLASS_REFERENCE.pattern})(@(?P<weights>.+))?")
+_WRAPPED = re.compile(r"((?P<count>\d{1,6})x)?(?P<inner>.+?)(\+(?P<pilots>\d{1,6})pilots)?")
 
 
 def load(
-    source: Any,
+    source: ModemSource,
     *,
-    receiver: str | Receiver | None = None,
+    receiver: str | Receiver[Any] | None = None,
     channel: str | None = None,
-    csi: str | None = None,
-    relay_gain: str | None = None,
-    duplex: str | None = None,
-    fading: str | None = None,
     labels: str | PathLike[str] | None = None,
     layout: str | None = None,
+    matrix: str | None = None,
     modem: type[Modem] | Modem | None = None,
+    collapsed: bool = False,
+    **link: Unpack[LinkOptions],
 ) -> Modem:
     """A modem, ready to encode and decode.
 
-    `source` is a built-in name, a model file, a codebook file, `mynet.py:MyNet`,
-    `mynet.py:MyNet@model-file`, a complex array `[2**k, n]` or a modem. Text may end in
-    `:RECEIVER`. The link options tell an untrained receiver which link to expect. `labels` is a
-    file of labels for a codebook file, and `layout` settles what such a file leaves open. A model
-    file never names code to run: for your own network, pass its class or an instance as `modem`.
+    Args:
+        source: A built-in name such as `16qam`, `qpsk+golay` or `matched-8`, a model file, a
+            codebook file, `mynet.py:MyNet`, `mynet.py:MyNet@model-file`, a complex array
+            `[2**k, n]` or a modem. In text, `4x` before it sends four blocks as one, `+8pilots`
+            after it adds pilots, and `:RECEIVER` at the end picks a receiver.
+        receiver: A receiver or a code's decoder, by name, or your own `Receiver`.
+        channel: The link that an untrained receiver is to expect.
+        labels: A file of labels for a codebook file.
+        layout: What a codebook file leaves open.
+        matrix: `parity` or `generator`, for a code's file that does not say which it holds.
+        modem: Your own network's class or an instance, for its model file, which never names code
+            to run.
+        collapsed: Whether to take a model whose training collapsed, as `:collapsed` in text does.
+        **link: The rest of that link, as `Link` takes it.
 
     >>> load("qpsk+hamming:hard").encode([0, 0, 0, 0, 0, 0, 0, 0]).shape
     (7,)
+    >>> load("16qam+polar-128-64").n
+    32
     """
-    is_codebook_file = _names_codebook_file(source)
-    if not is_codebook_file:
-        _refuse_file_options(labels, layout)
+    _refuse_unused([source], labels, layout, matrix)
     if isinstance(source, str | PathLike):
-        text, suffix = _split_receiver(fspath(source))
-        loaded = _imported(text, labels, layout) if is_codebook_file else _open(text, modem).eval()
-        receiver = receiver or suffix
+        name = _Name.of(fspath(source))
+        opened = name.open(labels, layout, matrix, modem, collapsed or name.collapsed).eval()
+        loaded = with_receiver(opened, receiver or name.receiver)
     else:
         loaded = source if isinstance(source, Modem) else CodebookModem.from_codewords(source)
-    if receiver is not None:
-        loaded = _with_receiver(loaded, receiver)
-    asked = Link(channel, csi, relay_gain, duplex, fading)
-    if asked != Link():
+        loaded = loaded if receiver is None else with_receiver(loaded, receiver)
+    if (asked := Link(channel, **link)) != Link():  # type: ignore[arg-type]
         loaded = loaded.for_link(asked.resolve(loaded.link, coherent=loaded.coherent))
     return loaded
 
 
 def load_each(
-    sources: Iterable[Any],
+    sources: Iterable[ModemSource],
     *,
     labels: str | PathLike[str] | None = None,
     layout: str | None = None,
+    matrix: str | None = None,
+    collapsed: bool = False,
 ) -> list[Modem]:
-    """A modem for each source. `labels` and `layout` apply to the codebook files among them."""
+    """A modem for each source. Each option of `load` applies to the files of its own kind."""
     sources = list(sources)
-    is_file = [_names_codebook_file(source) for source in sources]
-    if not any(is_file):
-        _refuse_file_options(labels, layout)
+    _refuse_unused(sources, labels, layout, matrix)
     return [
-        load(source, labels=labels, layout=layout) if applies else load(source)
-        for source, applies in zip(sources, is_file, strict=True)
+        load(source, labels=labels, layout=layout)
+        if file_kind(source) == "codebook"
+        else load(source, matrix=matrix if file_kind(source) else None, collapsed=collapsed)
+        for source in sources
     ]
+
+
+def file_kind(source: object) -> str | None:
+    """`codebook` or `code`, if `source` names a file of one."""
+    if not isinstance(source, str | PathLike):
+        return None
+    name = _Name.of(fspath(source))
+    if name.modulation:
+        return "code" if names_file(name.core) else None
+    return "codebook" if Path(name.core).suffix.lower() in ARRAY_SUFFIXES else None
+
+
+def files_of(source: str | PathLike[str]) -> list[Path]:
+    """The user's files that the text of a modem names."""
+    core = _Name.of(fspath(source)).core
+    if not exists(core) and (own := _CLASS.fullmatch(core)):
+        return [Path(path) for path in (own["file"], own["weights"]) if path]
+    return [Path(core)] if exists(core) or names_file(core) else []
+
+
+@dataclass(frozen=True)
+class _Name:
+    """`[COUNTx][MODULATION+]CORE[+Npilots][:collapsed][:RECEIVER]`. A path that exists is whole."""
+
+    core: str
+    modulation: str | None = None
+    count: int | None = None
+    pilots: int | None = None
+    collapsed: bool = False
+    receiver: str | None = None
+
+    @classmethod
+    def of(cls, text: str) -> "_Name":
+        suffixes: list[str] = []
+        while not CLASS_REFERENCE.fullmatch(text) and (split := split_suffix(text))[1]:
+            text, suffixes = split[0], [*suffixes, str(split[1]).lower()]
+        chosen = [suffix for suffix in suffixes if suffix != "collapsed"]
+        if len(chosen) > 1:
+            raise InputError(f"{text} takes one receiver, not {' and '.join(chosen)}")
+        ending = "collapsed" in suffixes, next(iter(chosen), None)
+        own = CLASS_REFERENCE.match(text)
+        if exists(own["file"] if own else text) or not (parts := _WRAPPED.fullmatch(text)):
+            return cls(text, None, None, None, *ending)
+        count, pilots = (int(part) if part else None for part in parts.group("count", "pilots"))
+        modulation, plus, code = parts["inner"].partition("+")
+        modulation = modulation.strip().lower()
+        hamming = code.strip().lower() == "hamming"
+        if plus and modulation in MODULATIONS and not hamming and not exists(parts["inner"]):
+            return cls(code, modulation, count, pilots, *ending)
+        return cls(parts["inner"], None, count, pilots, *ending)
+
+    def open(
+        self,
+        labels: str | PathLike[str] | None,
+        layout: str | None,
+        matrix: str | None,
+        modem: type[Modem] | Modem | None,
+        collapsed: bool,
+    ) -> Modem:
+        opened: Modem
+        if self.modulation:
+            opened = CodedModem(self.modulation, load_code(self.core, matrix=matrix))
+        elif Path(self.core).suffix.lower() in ARRAY_SUFFIXES:
+            opened = _imported(self.core, labels, layout)
+        elif exists(self.core):
+            opened = _from_file(Path(self.core), modem, collapsed)
+        elif own := _CLASS.fullmatch(self.core):
+            kind, weights = load_class(own["reference"], Modem), own["weights"]
+            opened = (
+                _from_file(Path(weights), kind, collapsed) if weights else build_modem(kind, {})
+            )
+        else:
+            opened = _built_in(self.core)
+        opened = opened if self.count is None else repeated(opened, self.count)
+        return opened if self.pilots is None else Piloted(opened, self.pilots)
+
+
+def _built_in(text: str) -> Modem:
+    modulation, plus, code = text.lower().partition("+")
+    if plus and code != "hamming":
+        one_of("modulation", modulation, MODULATIONS)
+    if names_file(text):
+        raise InputError(f"no such file: {text}")
+    if modulation.partition("-")[0] in FAMILIES:
+        raise InputError(f"{text} is a code: give it a modulation, as qpsk+{text}")
+    name = one_of("modem", text, [*SCHEMES, *catalogue()])
+    if name not in SCHEMES:
+        return _from_file(catalogue()[name], None, False)
+    return CodebookModem.from_codewords(SCHEMES[name].codebook(), scheme=name)
 
 
 def build_modem(kind: type[Modem], settings: dict[str, Any], seed: int = 0) -> Modem:
@@ -98,12 +210,6 @@ def build_modem(kind: type[Modem], settings: dict[str, Any], seed: int = 0) -> M
         return kind(**taken)
 
 
-def _names_codebook_file(source: Any) -> bool:
-    if not isinstance(source, str | PathLike):
-        return False
-    return Path(_split_receiver(fspath(source))[0]).suffix.lower() in ARRAY_SUFFIXES
-
-
 def _imported(path: str, labels: str | PathLike[str] | None, layout: str | None) -> Modem:
     imported = read_codebook(path, labels, layout)
     try:
@@ -114,45 +220,24 @@ def _imported(path: str, labels: str | PathLike[str] | None, layout: str | None)
     return modem
 
 
-def _refuse_file_options(labels: object, layout: str | None) -> None:
-    for flag, value in (("--labels", labels), ("--layout", layout)):
-        if value is not None:
+def _refuse_unused(
+    sources: Iterable[object], labels: object, layout: str | None, matrix: str | None
+) -> None:
+    kinds = set(map(file_kind, sources))
+    options = (
+        ("labels", labels, "codebook"),
+        ("layout", layout, "codebook"),
+        ("matrix", matrix, "code"),
+    )
+    for flag, value, kind in options:
+        if value is not None and kind not in kinds:
             raise InputError(
-                f"{flag} describes a codebook file ({', '.join(ARRAY_SUFFIXES)}), and none is "
-                f"given: drop {flag}"
+                f"--{flag} describes a {kind} file ({', '.join(ARRAY_SUFFIXES)}), and none is "
+                f"given: drop --{flag}"
             )
 
 
-def _split_receiver(text: str) -> tuple[str, str | None]:
-    head, colon, tail = text.rpartition(":")
-    if not colon or not tail.isalpha() or _exists(text) or CLASS_REFERENCE.fullmatch(text):
-        return text, None
-    return head, tail
-
-
-def _exists(text: str) -> bool:
-    try:
-        return bool(text) and Path(text).exists()
-    except OSError:
-        return False
-
-
-def _open(text: str, modem: type[Modem] | Modem | None) -> Modem:
-    if _exists(text):
-        return _from_file(Path(text), modem)
-    reference, _, weights = text.partition("@")
-    if CLASS_REFERENCE.fullmatch(reference):
-        kind = load_class(reference, Modem)
-        return _from_file(Path(weights), kind) if weights else build_modem(kind, {})
-    if re.search(r"[./\\]", text):
-        raise InputError(f"no such file: {text}")
-    name = one_of("modem", text, [*SCHEMES, *catalogue()])
-    if name not in SCHEMES:
-        return _from_file(catalogue()[name], None)
-    return CodebookModem.from_codewords(SCHEMES[name].codebook(), scheme=name)
-
-
-def _from_file(path: Path, modem: type[Modem] | Modem | None) -> Modem:
+def _from_file(path: Path, modem: type[Modem] | Modem | None, collapsed: bool) -> Modem:
     if not path.is_file():
         raise InputError(f"{path} is not a file")
     try:
@@ -161,6 +246,11 @@ def _from_file(path: Path, modem: type[Modem] | Modem | None) -> Modem:
         if path.suffix == ".safetensors":
             raise
         raise InputError(f"{error}; a codebook file ends in {', '.join(ARRAY_SUFFIXES)}") from error
+    if not collapsed and header["recipe"].get("verdict", {}).get("status") == "collapsed":
+        raise InputError(
+            f"the training of {path} collapsed, so it loses bits at any SNR: train it again, or "
+            f"to use it all the same, write {path}:collapsed"
+        )
     if header["design"] is not None and modem is None:
         modem = stored_class(header["design"], path)
     if modem is None:
@@ -181,9 +271,3 @@ def _from_file(path: Path, modem: type[Modem] | Modem | None) -> Modem:
     built.name, built.recipe, built.history = path.stem, header["recipe"], header["history"]
     built.link = header["link"] and Link(**header["link"])
     return built.requires_grad_(False) if built.design else built
-
-
-def _with_receiver(modem: Modem, receiver: str | Receiver) -> Modem:
-    if not isinstance(modem, CodebookModem) and receiver == modem.receiver_name:
-        return modem
-    return CodebookModem.from_modem(modem, receiver)

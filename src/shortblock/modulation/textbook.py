@@ -1,21 +1,19 @@
 """Gray constellations, Hamming(7,4), and the textbook schemes made of them."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from shortblock.core.labels import label_table, to_index
+from shortblock.fec.hamming import hamming
 from shortblock.modulation.power import normalise
-
-_HAMMING_ROWS = ("1000110", "0100101", "0010011", "0001111")
 
 
 def hamming_words() -> Tensor:
     """The 16 codewords of Hamming(7,4), `[16, 7]`, data bits first."""
-    generator = torch.tensor([[int(bit) for bit in row] for row in _HAMMING_ROWS]).float()
-    return label_table(4) @ generator % 2
+    return hamming().encode(label_table(4))
 
 
 def psk(bits: int) -> Tensor:
@@ -59,17 +57,18 @@ class Scheme:
         return symbols
 
 
-SCHEMES = {
+MODULATIONS = {
     "bpsk": Scheme(1),
     "qpsk": Scheme(2, square=True),
     "8psk": Scheme(3),
     "16qam": Scheme(4, square=True),
     "64qam": Scheme(6, square=True),
-    "bpsk+hamming": Scheme(1, coded=True),
-    "qpsk+hamming": Scheme(2, square=True, coded=True),
-    "8psk+hamming": Scheme(3, coded=True),
-    "16qam+hamming": Scheme(4, square=True, coded=True),
-    "dbpsk+hamming": Scheme(1, coded=True, differential=True),
-    "dqpsk+hamming": Scheme(2, coded=True, differential=True),
-    "d8psk+hamming": Scheme(3, coded=True, differential=True),
+    "dbpsk": Scheme(1, differential=True),
+    "dqpsk": Scheme(2, differential=True),
+    "d8psk": Scheme(3, differential=True),
+}
+SCHEMES = {name: scheme for name, scheme in MODULATIONS.items() if not scheme.differential} | {
+    f"{name}+hamming": replace(scheme, coded=True)
+    for name, scheme in MODULATIONS.items()
+    if scheme.bits_per_symbol <= 4
 }
