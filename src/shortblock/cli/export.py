@@ -20,7 +20,7 @@ def export(
         option(
             "FILE",
             "A .mat, .npz or .csv for the codebook; a .py for GNU Radio; NAME.onnx for "
-            "NAME.encoder.onnx and NAME.receiver.onnx.",
+            "NAME.encoder.onnx and NAME.receiver.onnx; NAME.c for C99, with NAME.h.",
             "-o",
             "--output",
         ),
@@ -37,7 +37,7 @@ def export(
     layout: options.Layout = None,
     force: options.Force = False,
 ) -> None:
-    """Write a modem for MATLAB, NumPy, GNU Radio or an ONNX runtime."""
+    """Write a modem for MATLAB, NumPy, GNU Radio, an ONNX runtime or a C compiler."""
     arguments = dict(locals())
     arguments["overwrite"] = arguments.pop("force")
 

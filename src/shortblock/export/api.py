@@ -1,4 +1,4 @@
-"""`export_modem`: a modem as a codebook table, a GNU Radio table or ONNX graphs."""
+"""`export_modem`: a modem as a codebook table, a GNU Radio table, ONNX graphs or C."""
 
 from os import PathLike
 from pathlib import Path
@@ -6,12 +6,16 @@ from typing import Any
 
 import torch
 
-from shortblock.core.errors import InputError, one_of
+from shortblock.core.errors import InputError, import_extra, one_of
 from shortblock.core.link import Link
+from shortblock.export import c_files, onnx_files
+from shortblock.export.graphs import graphs_of
 from shortblock.export.tables import WRITERS
 from shortblock.io.atomic import check_writable, replacing
 from shortblock.modems.checks import evaluating
 from shortblock.modems.loading import load
+
+_WITH_RECEIVER = {".onnx": onnx_files, ".c": c_files}
 
 
 def export_modem(
@@ -35,19 +39,21 @@ def export_modem(
     options and `imperfect_csi` say which link that receiver is for.
     """
     path = Path(output)
-    suffix = one_of(f"export format of {path}", path.suffix or "no suffix", [*WRITERS, ".onnx"])
+    formats = [*WRITERS, *_WITH_RECEIVER]
+    suffix = one_of(f"export format of {path}", path.suffix or "no suffix", formats)
     asked = Link(channel, csi, relay_gain, duplex, fading)
-    if suffix == ".onnx":
-        from shortblock.export.onnx_graphs import write_graphs
-
-        paths = [path.with_suffix(f".{part}.onnx") for part in ("encoder", "receiver")]
-        encoder, receiver = (check_writable(each, overwrite=overwrite) for each in paths)
+    if writer := _WITH_RECEIVER.get(suffix):
+        paths = [check_writable(each, overwrite=overwrite) for each in writer.paths_for(path)]
+        import_extra(writer.NEEDS, "onnx")
         loaded = load(modem, labels=labels, layout=layout)
         link = asked.resolve(loaded.link, coherent=loaded.coherent)
-        return write_graphs(loaded.for_link(link), link, imperfect_csi, encoder, receiver)
+        graphs = graphs_of(loaded.for_link(link), link, imperfect_csi)
+        return dict(zip(paths, writer.write(graphs, paths), strict=True))
 
     if asked != Link() or imperfect_csi:
-        raise InputError(f"{path} holds no receiver: drop the link options, or export to .onnx")
+        raise InputError(
+            f"{path} holds no receiver: drop the link options, or export to .onnx or .c"
+        )
     check_writable(path, overwrite=overwrite)
     loaded = load(modem, labels=labels, layout=layout)
     with evaluating(loaded):

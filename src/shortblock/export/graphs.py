@@ -1,4 +1,4 @@
-"""A modem's encoder and receiver as ONNX graphs, each checked in onnxruntime before it is kept."""
+"""A modem's encoder and receiver as ONNX graphs, from which its ONNX and C files are written."""
 
 import copy
 import io
@@ -7,8 +7,8 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, redirect_stderr
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -19,14 +19,45 @@ from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import private_global_seed
 from shortblock.export.real_arithmetic import RealArithmetic
-from shortblock.io.atomic import replacing
 from shortblock.links.transmission import Level, channel_for
 from shortblock.modems.checks import check_modem, evaluating, probe
 
+if TYPE_CHECKING:
+    from onnxscript import ir
+
 OPSET = 18
+CHECKED_BLOCKS = 37
 _TRACED_BATCH = 5
-_CHECKED_BATCHES = (1, 2, 5, 37)
 _TOLERANCE = 0.02  # of an output's typical size; rounding stays far below, a wrong graph far above
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """One traced method, with blocks on which to check whatever is made from it."""
+
+    model: "ir.Model"
+    source: str
+    """The method's name, for messages."""
+    inputs: dict[str, Tensor]
+    """The inputs that it reads, in order, as real tensors `[CHECKED_BLOCKS, ...]`."""
+    output: str
+    expected: Tensor
+    """What the modem makes of those inputs."""
+    scatter: float
+    """How far two calls differ. An encoder that samples can be checked only to within that."""
+
+    def check(self, found: Tensor) -> None:
+        """Raise an `AssertionError` unless `found` is the output for the last of the blocks."""
+        allowed = _TOLERANCE * float(self.expected.abs().median()) + self.scatter + 1e-5
+        expected = self.expected[-len(found) :]
+        torch.testing.assert_close(found, expected, rtol=_TOLERANCE, atol=allowed)
+
+
+class Graphs(NamedTuple):
+    encoder: Graph
+    receiver: Graph
+    about: dict[str, str]
+    """The modem and the link that they are for."""
 
 
 class _RealPorts(nn.Module):
@@ -53,14 +84,17 @@ class _RealPorts(nn.Module):
         return llr
 
 
-def write_graphs(
-    modem: Modem, link: Link, imperfect_csi: bool, encoder: Path, receiver: Path
-) -> dict[Path, str]:
-    """Write both graphs for a resolved `link`, or neither. Return the signature of each."""
-    for package in ("onnx", "onnxscript", "onnxruntime"):
-        import_extra(package, "onnx")
+def graphs_of(modem: Modem, link: Link, imperfect_csi: bool) -> Graphs:
+    """Trace `modem` for a resolved `link`."""
+    if not modem.gpu_pays:
+        raise InputError(
+            f"the {modem.receiver_name} decoder of {modem.name} is compiled code, not a graph: "
+            "export a table (.mat, .npz or .csv), or up to k=16 export MODEM:exact"
+        )
     if imperfect_csi and link.csi == "none":
         raise InputError("imperfect CSI needs a fading channel and a --csi level above none")
+    for package in ("onnx", "onnxscript"):
+        import_extra(package, "onnx")
     modem = modem if modem.device.type == "cpu" else copy.deepcopy(modem).cpu()
     channel = channel_for(link)
     check_modem(modem, channel)
@@ -68,26 +102,20 @@ def write_graphs(
     level = Level(8.0, -5.0 if link.has_loop else None, 1.0 if imperfect_csi else math.inf)
     about = {"modem": modem.name, "receiver": modem.receiver_name, "k": modem.k, "n": modem.n}
     with evaluating(modem), private_global_seed("export"):
-        bits, (y, csi, _) = probe(modem, channel, level, max(_CHECKED_BATCHES))
+        bits, (y, csi, _) = probe(modem, channel, level, CHECKED_BLOCKS)
         received = {name: _real(value) for name, value in {"y": y, **csi.known()}.items()}
-        graphs = {
-            encoder: _graph(_RealPorts(modem), {"bits": bits}, "x", f"{modem.name}.encode"),
-            receiver: _graph(_RealPorts(modem), received, "llr", f"{modem.name}.decode"),
-        }
-    with replacing(encoder) as first, replacing(receiver) as second:
-        for draft, graph in zip((first, second), graphs.values(), strict=True):
-            for key, value in (about | link.as_data()).items():
-                if value is not None:
-                    graph.metadata_props.add(key=key, value=str(value))
-            draft.write_bytes(graph.SerializeToString())
-    return {path: _signature(graph.graph) for path, graph in graphs.items()}
+        return Graphs(
+            _traced(_RealPorts(modem), {"bits": bits}, "x", f"{modem.name}.encode"),
+            _traced(_RealPorts(modem), received, "llr", f"{modem.name}.decode"),
+            {key: str(at) for key, at in (about | link.as_data()).items() if at is not None},
+        )
 
 
 def _real(value: Tensor) -> Tensor:
     return (torch.view_as_real(value) if value.is_complex() else value).contiguous()
 
 
-def _graph(module: nn.Module, inputs: dict[str, Tensor], output: str, source: str) -> Any:
+def _traced(module: nn.Module, inputs: dict[str, Tensor], output: str, source: str) -> Graph:
     example = {name: value[:_TRACED_BATCH].clone() for name, value in inputs.items()}
     try:
         with _quietly():
@@ -103,7 +131,7 @@ def _graph(module: nn.Module, inputs: dict[str, Tensor], output: str, source: st
                 verbose=False,
             )
             assert program is not None
-            graph = _tidied(program.model)
+            model = _tidied(program.model)
     except Exception as error:
         cause: BaseException = error
         while cause.__cause__ is not None:
@@ -113,8 +141,10 @@ def _graph(module: nn.Module, inputs: dict[str, Tensor], output: str, source: st
             f"torch cannot export {source} ({type(cause).__name__}: {reason}): write it with real "
             "tensors, and with no branch or loop that depends on the data or the batch size"
         ) from error
-    _verify(graph, module, inputs, source)
-    return graph
+    expected = module(inputs)
+    scatter = 3 * float((module(inputs) - expected).abs().max())
+    read = {str(port.name): inputs[str(port.name)] for port in model.graph.inputs}
+    return Graph(model, source, read, output, expected, scatter)
 
 
 @contextmanager
@@ -129,7 +159,7 @@ def _quietly() -> Iterator[None]:
         logging.disable(before)
 
 
-def _tidied(model: Any) -> Any:
+def _tidied(model: "ir.Model") -> "ir.Model":
     from onnxscript import ir, optimizer
 
     # Not the exporter's whole optimiser: it takes x + 1e-12 for x, and so divides by zero.
@@ -148,37 +178,4 @@ def _tidied(model: Any) -> Any:
             model.graph.inputs.remove(value)
     # Notes on the nodes hold stack traces, with the paths of this machine.
     ir.passes.common.ClearMetadataAndDocStringPass()(model)
-    return ir.to_proto(model)
-
-
-def _verify(graph: Any, module: nn.Module, inputs: dict[str, Tensor], source: str) -> None:
-    onnxruntime = import_extra("onnxruntime", "onnx")
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
-    expected = module(inputs)
-    # An encoder that samples can be checked only to within its own scatter.
-    scatter = 3 * float((module(inputs) - expected).abs().max())
-    allowed = _TOLERANCE * float(expected.abs().median()) + scatter + 1e-5
-    for batch in _CHECKED_BATCHES:
-        try:
-            if batch == _CHECKED_BATCHES[0]:
-                session = onnxruntime.InferenceSession(
-                    graph.SerializeToString(), options, ["CPUExecutionProvider"]
-                )
-            feed = {port.name: inputs[port.name][-batch:].numpy() for port in graph.graph.input}
-            found = torch.from_numpy(session.run(None, feed)[0])
-            torch.testing.assert_close(found, expected[-batch:], rtol=_TOLERANCE, atol=allowed)
-        except Exception as error:
-            raise InputError(
-                f"the graph of {source} is wrong in onnxruntime at a batch of {batch} "
-                f"({' '.join(str(error).split())[:200]}): use no len() or Python loop "
-                "over the batch"
-            ) from error
-
-
-def _signature(graph: Any) -> str:
-    def port(value: Any) -> str:
-        sizes = (size.dim_param or size.dim_value for size in value.type.tensor_type.shape.dim)
-        return f"{value.name} [{', '.join(map(str, sizes))}]"
-
-    return f"{', '.join(map(port, graph.input))} → {port(graph.output[0])}"
+    return model
