@@ -15,8 +15,9 @@ import onnxruntime
 import torch
 
 import shortblock as sb
+from shortblock.core.channel import Level
 from shortblock.core.text import aligned
-from shortblock.links.transmission import Level, channel_for
+from shortblock.links.transmission import channel_for
 from shortblock.modems.checks import probe
 
 BLOCKS = 256

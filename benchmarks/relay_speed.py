@@ -18,10 +18,11 @@ import torch
 
 import shortblock as sb
 from shortblock.compute.devices import pick_device
+from shortblock.core.channel import Level
 from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.core.text import aligned
 from shortblock.links.fades import ImportanceSampledFades, PlainFades
-from shortblock.links.transmission import Level, channel_for, conditions_at, send
+from shortblock.links.transmission import channel_for, conditions_at, send
 
 RSI = [-60, -20, -10, 0, 10, 20]
 EPOCHS = {"fading": 15, "none": 60}

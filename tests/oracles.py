@@ -4,10 +4,11 @@ import numpy as np
 import torch
 from scipy.special import logsumexp
 
+from shortblock.core.channel import Level
 from shortblock.core.link import Link
 from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.links.fades import PlainFades
-from shortblock.links.transmission import Level, channel_for, conditions_at, send
+from shortblock.links.transmission import channel_for, conditions_at, send
 
 
 def labels(k):

@@ -1,12 +1,15 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Unpack
 
 import typer
 
 from shortblock.cli import options
+from shortblock.cli.link_options import with_flags
 from shortblock.cli.options import option
+from shortblock.core.link import Link, LinkOptions
 
 
+@with_flags(Link, after="channel", skip=("loop", "paths", "doppler"))
 def export(
     modem: Annotated[
         str,
@@ -26,22 +29,26 @@ def export(
         ),
     ],
     channel: options.Channel = None,
-    csi: options.Csi = None,
-    relay_gain: options.RelayGain = None,
-    duplex: options.Duplex = None,
-    fading: options.Fading = None,
     imperfect_csi: Annotated[
         bool, typer.Option("--imperfect-csi", help="Give the receiver an estimation_error input.")
     ] = False,
     labels: options.Labels = None,
     layout: options.Layout = None,
     force: options.Force = False,
+    **link: Unpack[LinkOptions],
 ) -> None:
     """Write a modem for MATLAB, NumPy, GNU Radio, an ONNX runtime or a C compiler."""
-    arguments = dict(locals())
-    arguments["overwrite"] = arguments.pop("force")
-
     from shortblock.export.api import export_modem
 
-    for path, contents in export_modem(**arguments).items():
+    written = export_modem(
+        modem,
+        output,
+        channel=channel,
+        imperfect_csi=imperfect_csi,
+        labels=labels,
+        layout=layout,
+        overwrite=force,
+        **link,
+    )
+    for path, contents in written.items():
         print(f"wrote {path}: {contents}")

@@ -39,6 +39,7 @@ class DirectReceiver(ScoringReceiver):
         signal = _by_use(y)
         if self.link.channel == "awgn" and csi.h is None:
             return _known_gain(signal, torch.ones_like(signal.re[:1]), noise)
+        error: Tensor | None
         if self.link.csi == "none" and csi.h is None:
             zero = torch.zeros_like(signal.re[:1])
             h, error = SplitComplex(zero, zero), torch.ones_like(noise)
@@ -59,7 +60,8 @@ class DirectReceiver(ScoringReceiver):
             return first
         if code.codebook.requires_grad or torch.compiler.is_exporting():
             return first  # graphs keep to float32
-        strong = torch.view_as_real(h).flatten(1).square().sum(1) > _MOST_SNR * csi.noise_power
+        power = torch.view_as_real(h).flatten(1).square().sum(1)
+        strong = power > _MOST_SNR * csi.need("noise_power")
         return redone(first, strong, lambda at: self.precise.reduced(y[at], csi[at], code, reduce))
 
 

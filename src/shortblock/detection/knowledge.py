@@ -51,6 +51,7 @@ class RelayKnowledge:
         effects = link.effect_values
         relay_noise, *means = (from_db(effects.get(name, 0.0)) for name in MODELLED_EFFECTS)
         heard_noise = relay_noise * noise
+        error: Tensor | None
         if link.csi == "none" and csi.h_sr is None:
             h_sr = h_rd = SplitComplex(zero, zero)
             error = torch.ones_like(noise)

@@ -27,4 +27,9 @@ def redone(
     if fixed_shapes or torch.compiler.is_exporting():
         return torch.where(doubt[:, None], better(slice(None)), first)
     rows = doubt.nonzero()[:, 0]
-    return first.index_copy(0, rows, better(rows)) if len(rows) else first.contiguous()
+    if not (count := len(rows)):
+        return first.contiguous()
+    # oneDNN compiles a kernel for each new shape, which takes milliseconds. So sizes are rounded up
+    # to five binary digits.
+    spare = -count % 2 ** max(count.bit_length() - 5, 0)
+    return first.index_copy(0, rows, better(torch.cat([rows, rows[:spare]]))[:count])

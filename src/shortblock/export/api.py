@@ -2,12 +2,14 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, cast
 
 import torch
+from numpy.typing import ArrayLike
 
 from shortblock.core.errors import InputError, import_extra, one_of
-from shortblock.core.link import Link
+from shortblock.core.link import Link, LinkOptions
+from shortblock.core.modem import Modem
 from shortblock.export import c_files, onnx_files
 from shortblock.export.graphs import graphs_of
 from shortblock.export.tables import WRITERS
@@ -19,35 +21,45 @@ _WITH_RECEIVER = {".onnx": onnx_files, ".c": c_files}
 
 
 def export_modem(
-    modem: Any,
+    modem: Modem | str | PathLike[str] | ArrayLike,
     output: str | PathLike[str],
     *,
-    channel: str | None = None,
-    csi: str | None = None,
-    relay_gain: str | None = None,
-    duplex: str | None = None,
-    fading: str | None = None,
+    channel: str | Link | None = None,
     imperfect_csi: bool = False,
     labels: str | PathLike[str] | None = None,
     layout: str | None = None,
     overwrite: bool = False,
+    **link: Unpack[LinkOptions],
 ) -> dict[Path, str]:
-    """Write `modem`, which is anything that `load` takes. Return each file and what it holds.
+    """Write a modem for another tool, and return each file with what it holds.
 
-    The suffix of `output` picks the format: .mat, .npz or .csv for the codebook and its labels,
-    .py for GNU Radio's table, and .onnx for NAME.encoder.onnx and NAME.receiver.onnx. The link
-    options and `imperfect_csi` say which link that receiver is for.
+    Args:
+        modem: Anything that `load` takes.
+        output: Its suffix picks the format: .mat, .npz or .csv for the codebook and its labels,
+            .py for GNU Radio's table, .onnx for NAME.encoder.onnx and NAME.receiver.onnx, and .c
+            for C99 with NAME.h.
+        channel: The link that an exported receiver is for. By default, the modem's own.
+        imperfect_csi: Whether that receiver takes `estimation_error` too.
+        labels: A file of labels for a codebook file.
+        layout: What a codebook file leaves open.
+        overwrite: Whether to replace files that are there.
+        **link: The other options of that `Link`.
+
+    >>> from tempfile import TemporaryDirectory
+    >>> with TemporaryDirectory() as folder:
+    ...     print(*export_modem("16qam", f"{folder}/qam.csv").values())
+    16 codewords, k=4, n=1
     """
     path = Path(output)
     formats = [*WRITERS, *_WITH_RECEIVER]
     suffix = one_of(f"export format of {path}", path.suffix or "no suffix", formats)
-    asked = Link(channel, csi, relay_gain, duplex, fading)
+    asked = Link(**cast(Any, link)).over(channel if isinstance(channel, Link) else Link(channel))
     if writer := _WITH_RECEIVER.get(suffix):
         paths = [check_writable(each, overwrite=overwrite) for each in writer.paths_for(path)]
         import_extra(writer.NEEDS, "onnx")
         loaded = load(modem, labels=labels, layout=layout)
-        link = asked.resolve(loaded.link, coherent=loaded.coherent)
-        graphs = graphs_of(loaded.for_link(link), link, imperfect_csi)
+        resolved = asked.resolve(loaded.link, coherent=loaded.coherent)
+        graphs = graphs_of(loaded.for_link(resolved), resolved, imperfect_csi)
         return dict(zip(paths, writer.write(graphs, paths), strict=True))
 
     if asked != Link() or imperfect_csi:

@@ -5,11 +5,11 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from emx_onnx_cgen.compiler import Compiler, CompilerOptions  # type: ignore[import-untyped]
+from emx_onnx_cgen.compiler import Compiler, CompilerOptions
 from onnxscript import ir, optimizer
 
 from shortblock.core.errors import InputError
-from shortblock.export.graphs import Graph
+from shortblock.export.graphs import Graph, quietly
 
 MAX_CONSTANTS = 2**21
 MAX_STACK = 2**20
@@ -25,7 +25,8 @@ class Function(NamedTuple):
 def function_of(graph: Graph, name: str) -> Function:
     """`graph`, which is changed, as the function `name`. All else in its source is static."""
     model, ports = graph.model, [*graph.inputs, graph.output]
-    _for_one_block(model)
+    with quietly():
+        _for_one_block(model)
     stack = _checked_size(graph)
     for node in list(model.graph):
         _put_weights_right(node)
@@ -99,7 +100,9 @@ def _put_weights_right(node: ir.Node) -> None:
         return
     turned = ir.tensor(np.ascontiguousarray(weights.const_value.numpy().T))
     name = f"{node.outputs[0].name}_weights"
-    right = ir.Value(name=name, shape=ir.Shape(turned.numpy().shape), type=weights.type, const_value=turned)
+    right = ir.Value(
+        name=name, shape=ir.Shape(turned.numpy().shape), type=weights.type, const_value=turned
+    )
     node.graph.register_initializer(right)
     row = ir.node("Transpose", [vector])
     product = ir.node("MatMul", [*row.outputs, right])

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from shortblock.core.channel import Level
 from shortblock.core.csi import COMPLEX_FIELDS, CSI
 from shortblock.core.errors import InputError, import_extra
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import private_global_seed
 from shortblock.export.real_arithmetic import RealArithmetic
-from shortblock.links.transmission import Level, channel_for
+from shortblock.links.transmission import channel_for
 from shortblock.modems.checks import check_modem, evaluating, probe
 
 if TYPE_CHECKING:
@@ -91,6 +92,10 @@ def graphs_of(modem: Modem, link: Link, imperfect_csi: bool) -> Graphs:
             f"the {modem.receiver_name} decoder of {modem.name} is compiled code, not a graph: "
             "export a table (.mat, .npz or .csv), or up to k=16 export MODEM:exact"
         )
+    if link.coherence:
+        raise InputError(
+            "the frame receiver has no graph: give --coherence 0 for the receiver of one block"
+        )
     if imperfect_csi and link.csi == "none":
         raise InputError("imperfect CSI needs a fading channel and a --csi level above none")
     for package in ("onnx", "onnxscript"):
@@ -118,7 +123,7 @@ def _real(value: Tensor) -> Tensor:
 def _traced(module: nn.Module, inputs: dict[str, Tensor], output: str, source: str) -> Graph:
     example = {name: value[:_TRACED_BATCH].clone() for name, value in inputs.items()}
     try:
-        with _quietly():
+        with quietly():
             program = torch.onnx.export(
                 module.eval(),
                 kwargs={"inputs": example},
@@ -148,7 +153,7 @@ def _traced(module: nn.Module, inputs: dict[str, Tensor], output: str, source: s
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """The exporter warns and logs about its own internals, which a user can do nothing about."""
     before = logging.root.manager.disable
     logging.disable(logging.CRITICAL)

@@ -4,20 +4,28 @@ Sionna's own pair handles one symbol at a time. These take the same shapes, with
 symbols in the place of a symbol. They are plain modules, so Sionna need not be imported here.
 """
 
-from typing import Any
+from os import PathLike
 
 import torch
 from torch import Tensor, nn
 
 from shortblock.core.csi import CSI
 from shortblock.core.errors import InputError
+from shortblock.core.modem import Modem
 from shortblock.modems.loading import load
 
 
 class SionnaMapper(nn.Module):
-    """Bits `[..., m·k]` → complex symbols `[..., m·n]`. `modem` is anything that `load` takes."""
+    """Bits `[..., m·k]` → complex symbols `[..., m·n]`.
 
-    def __init__(self, modem: Any) -> None:
+    Args:
+        modem: Anything that `load` takes.
+
+    >>> SionnaMapper("qpsk+hamming")(torch.zeros(3, 16)).shape
+    torch.Size([3, 14])
+    """
+
+    def __init__(self, modem: Modem | str | PathLike[str]) -> None:
         super().__init__()
         self.modem = load(modem)
 
@@ -27,16 +35,30 @@ class SionnaMapper(nn.Module):
 
 
 class SionnaDemapper(nn.Module):
-    """Received symbols `[..., m·n]` → LLRs `[..., m·k]`, or bits with `hard_out`."""
+    """Received symbols `[..., m·n]` → LLRs `[..., m·k]`.
 
-    def __init__(self, modem: Any, hard_out: bool = False) -> None:
+    Args:
+        modem: Anything that `load` takes.
+        hard_out: Whether to return bits instead.
+
+    >>> SionnaDemapper("bpsk")(torch.tensor([1 + 0j, -0.5]), no=2.0)
+    tensor([-2.,  1.])
+    """
+
+    def __init__(self, modem: Modem | str | PathLike[str], hard_out: bool = False) -> None:
         super().__init__()
         self.modem, self.hard_out = load(modem), hard_out
 
-    def forward(self, y: Tensor, no: Any, h: Tensor | None = None, **csi: Any) -> Tensor:
-        """`no` is N0 and `h` the gain of each symbol; each must broadcast to `y`.
+    def forward(
+        self, y: Tensor, no: Tensor | float, h: Tensor | None = None, **csi: Tensor
+    ) -> Tensor:
+        """Demap `y`.
 
-        Other fields of `CSI` are `[..., m]` or scalars.
+        Args:
+            y: The received symbols.
+            no: N0, which must broadcast to `y`.
+            h: The gain of each symbol, which must too.
+            **csi: Other fields of `CSI`, each `[..., m]` or a scalar.
         """
         blocks, noise = _in_blocks("y", y, self.modem.n), self._per_symbol("no", no, y)
         gain = None if h is None else self._per_symbol("h", h, y)
@@ -50,7 +72,7 @@ class SionnaDemapper(nn.Module):
         result: Tensor = (llr > 0 if self.hard_out else llr).to(y.device, y.real.dtype)
         return result
 
-    def _per_symbol(self, what: str, value: Any, y: Tensor) -> Tensor:
+    def _per_symbol(self, what: str, value: Tensor | float, y: Tensor) -> Tensor:
         tensor = torch.as_tensor(value, device=y.device)
         try:
             return _in_blocks(what, tensor.expand(y.shape), self.modem.n)

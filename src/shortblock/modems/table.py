@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from shortblock.core.arrays import as_tensor
-from shortblock.core.csi import CSI
+from shortblock.core.csi import CSI, NO_CSI
 from shortblock.core.errors import InputError, one_of
 from shortblock.core.identity import Identity
 from shortblock.core.labels import MAX_TABLE_BITS, bits_of_table, to_index
@@ -106,11 +106,11 @@ class CodebookModem(TableModem):
     def codebook(self) -> Tensor:
         return torch.view_as_complex(self.pairs)
 
-    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
+    def decode(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
         receiver = self.active_receiver(csi)
         return receiver.forward(y, self._with_noise(csi, y), self._code_for(receiver))
 
-    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
+    def decide(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
         receiver = self.active_receiver(csi)
         return receiver.decide(y, self._with_noise(csi, y), self._code_for(receiver))
 
@@ -128,7 +128,7 @@ class CodebookModem(TableModem):
 
     @property
     def decides_codewords(self) -> bool:
-        return self.active_receiver(CSI()).decides_codewords
+        return self.active_receiver(NO_CSI).decides_codewords
 
     @property
     def decides_by_its_llrs(self) -> bool:
@@ -136,7 +136,7 @@ class CodebookModem(TableModem):
 
     @property
     def receiver_name(self) -> str:
-        return self.active_receiver(CSI()).name
+        return self.active_receiver(NO_CSI).name
 
     def active_receiver(self, csi: CSI) -> Receiver[Any]:
         if isinstance(self.receiver, Receiver):
@@ -157,7 +157,7 @@ class CodebookModem(TableModem):
     def for_link(self, link: Link) -> Modem:
         bound = copy.deepcopy(self)
         bound.link = link
-        bound.active_receiver(CSI())
+        bound.active_receiver(NO_CSI)
         return bound
 
     def settings(self) -> dict[str, Any]:

@@ -8,13 +8,13 @@ the learned stage. So no LLR depends on the scale of y, or with CSI on that of y
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
 from shortblock.compute.split_complex import SplitComplex
-from shortblock.core.csi import CSI
+from shortblock.core.csi import CSI, NO_CSI
 from shortblock.core.modem import Modem
 from shortblock.designs.matched.calibration import LlrCalibration
 from shortblock.designs.matched.correction import Correction
@@ -51,7 +51,10 @@ class _Screened(NamedTuple):
         if self.gain is None:
             return y, csi
         gain = self.gain[rows]
-        return y * gain[:, None], csi if csi.h_rd is None else replace(csi, h_rd=csi.h_rd * gain)
+        y = torch.view_as_complex(
+            torch.view_as_real(y).flatten(1).mul(gain[:, None]).view(*y.shape, 2)
+        )
+        return y, csi if csi.h_rd is None else replace(csi, h_rd=csi.h_rd * gain)
 
     def through(self, stage: _Stage, rows: Rows = _ALL) -> Tensor:
         y, csi = self.levelled(rows)
@@ -113,14 +116,14 @@ class LearnedDecoding(Modem):
         """A correction works on bits, so with one no codeword is the most likely."""
         return self.correction is None
 
-    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
+    def decode(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
         def stage(search: Search, y: Tensor, csi: CSI) -> Tensor:
             llr = self._llrs(search, y, csi)
             return llr if self.tempering is None else self.tempering.calibrated(llr, y, csi)
 
         return self._first_stage(y, csi).finished(stage, lambda llr: llr, self.training)
 
-    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
+    def decide(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
         def stage(search: Search, y: Tensor, csi: CSI) -> Tensor:
             return search.decide(*self.beliefs.belief(y, csi))
 
@@ -144,7 +147,7 @@ class LearnedDecoding(Modem):
         y = y if self.correction is None else self.correction.received(y)
         if not self.scale_free:
             return _Screened(search, y, csi)
-        csi = CSI(h_sr=csi.need("h_sr"), h_rd=csi.need("h_rd")) if self.coherent else CSI()
+        csi = CSI(h_sr=csi.need("h_sr"), h_rd=csi.need("h_rd")) if self.coherent else NO_CSI
 
         def work(rows: slice) -> Tensor:
             llr, noise = search.screen(aligned(y[rows], csi[rows], self.coherent)[0], self.coherent)
