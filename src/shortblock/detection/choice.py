@@ -24,7 +24,7 @@ _BY_LINK: dict[str, dict[str, Callable[[Link], Receiver[Any]]]] = {
         "genie": GenieReceiver,
     },
 }
-RECEIVERS = (*_BY_LINK["direct"] | _BY_LINK["relay"], "hard")
+RECEIVERS = (*_BY_LINK["direct"] | _BY_LINK["relay"], "hard", "frame")
 RELAY_ONLY = _BY_LINK["relay"].keys() - _BY_LINK["direct"].keys()
 
 
@@ -42,6 +42,11 @@ def receiver_for(name: str | None, link: Link, scheme: Scheme | None = None) -> 
         if scheme is None:
             raise InputError("the hard receiver is for the built-in baselines only: leave it out")
         return HardReceiver(scheme, link)
+    if name == "frame":
+        # `modems.framed` builds it round the table, which keeps the default for single blocks.
+        if not link.coherence:
+            raise InputError("the frame receiver needs frames: add --coherence 16, or leave it out")
+        name = None
     listed = _BY_LINK["relay" if link.channel == "relay" else "direct"]
     name = one_of("receiver", name or next(iter(listed)), RECEIVERS)
     if name not in listed:

@@ -136,7 +136,7 @@ class CodebookModem(TableModem):
 
     @property
     def receiver_name(self) -> str:
-        return self.active_receiver(NO_CSI).name
+        return "frame" if self.receiver == "frame" else self.active_receiver(NO_CSI).name
 
     def active_receiver(self, csi: CSI) -> Receiver[Any]:
         if isinstance(self.receiver, Receiver):
