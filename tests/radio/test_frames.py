@@ -123,7 +123,8 @@ def test_a_loop_fills_its_own_gaps():
 @pytest.mark.parametrize(
     ("modem", "link"),
     [
-        ("qpsk+hamming", {"channel": "relay", "ebn0": 15, "rsi": 0}),
+        ("qpsk+hamming", {"channel": "relay", "ebn0": 15, "rsi": 0, "coherence": 0}),
+        ("qpsk+hamming", {"ebn0": 20, "rsi": 0, "coherence": 16, "loop": "0,1"}),
         ("qpsk", {"channel": "rayleigh", "ebn0": 6}),
         ("qpsk+hamming", {"channel": "rayleigh", "fading": "block", "ebn0": 10, "csi_quality": 5}),
     ],
@@ -153,7 +154,7 @@ def test_the_csi_file_describes_the_recording_and_eb_is_charged_in_full():
 @pytest.mark.parametrize("link", [{"rsi": 0}, {"rsi": 10}, {"channel": "rayleigh"}])
 def test_fades_in_every_block_with_no_csi_and_every_offset(link):
     symbols("dqpsk+hamming", outer="ldpc")
-    done = apply_channel("tx.cf32", "faded.cf32", ebn0=30, **link)
+    done = apply_channel("tx.cf32", "faded.cf32", ebn0=30, coherence=0, **link)
     y = np.fromfile("faded.cf32", np.complex64)
     y = mistuned(np.r_[y[5000:6003], y], -0.07)
     got = recovered(y, "dqpsk+hamming", outer="ldpc", channel=done.link.channel)
@@ -163,7 +164,7 @@ def test_fades_in_every_block_with_no_csi_and_every_offset(link):
 
 def test_a_trained_modem_crosses_its_own_link_and_a_plain_one(small_model):
     x = symbols(small_model, outer="ldpc")
-    assert apply_channel("tx.cf32", "relayed.cf32", ebn0=30).link == small_model.link
+    assert apply_channel("tx.cf32", "relayed.cf32", ebn0=30, coherence=0).link == small_model.link
     decode_file(small_model, "relayed.cf32", "first.bin", outer="ldpc")
     assert Path("first.bin").read_bytes() == DATA
     recovered(mistuned(x + noise(len(x), 5), 0.01), small_model, outer="ldpc")
@@ -273,7 +274,7 @@ def test_a_mismatch_is_reported(cli, sent, decoder, words):
 def test_the_header_survives_the_relay():
     other = sb.load(sb.load("dqpsk+hamming").codebook.roll(1, 0))
     symbols("dqpsk+hamming", repeat=6)
-    apply_channel("tx.cf32", "rx.cf32", ebn0=30, rsi=0)
+    apply_channel("tx.cf32", "rx.cf32", ebn0=30, rsi=0, coherence=0)
     with pytest.raises(sb.InputError, match=r"sent with dqpsk\+hamming"):
         decode_file(other, "rx.cf32", "out.bin")
 

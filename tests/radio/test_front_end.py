@@ -54,6 +54,23 @@ def test_a_file_crosses_a_relay_near_oscillation_into_eight_bits(rng, modem, del
     assert (got.good, got.found) == (2, 2)
     assert got.frequency == pytest.approx(0.013, abs=1e-5)
     assert got.estimates.clock_ppm == pytest.approx(60, abs=8)
+    if delay != 1.5:
+        expected = 0.95 * np.exp(2j * delay) * (np.arange(1, len(got.loop) + 1) == delay)
+        np.testing.assert_allclose(got.loop, expected, atol=0.05)
+
+
+def test_the_frame_receiver_decodes_where_a_linear_equaliser_cannot(cli, rng, monkeypatch):
+    y = air.received(air.relayed(transmitted(), 0.95j, 16), 8, 19.5, rng)
+    air.quantised(y, np.int8).tofile("rx.cs8")
+    assert "loop 0.95 at delay 2" in cli("decode matched-8 rx.cs8 -o out.bin --sps 8").out
+    monkeypatch.setattr("shortblock.radio.demodulation.has_soft_decoder", lambda modem: False)
+    assert cli("decode matched-8 rx.cs8 -o linear.bin --sps 8").status == 1
+
+
+def test_a_failure_in_a_strong_echo_says_so(cli, rng):
+    y = air.received(air.relayed(transmitted(), 0.95, 8), 8, 13, rng)
+    air.quantised(y, np.int8).tofile("rx.cs8")
+    assert "with an echo of 0.9" in cli("decode matched-8 rx.cs8 -o out.bin --sps 8").err
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,6 @@
+import hashlib
 import json
+import zlib
 from pathlib import Path
 
 import air
@@ -6,7 +8,6 @@ import numpy as np
 import pytest
 
 import shortblock as sb
-from shortblock.radio.packet_reader import decode_packets
 
 
 def symbols(message, modem="matched-8"):
@@ -16,7 +17,7 @@ def symbols(message, modem="matched-8"):
 
 def heard(y, modem="matched-8", **options):
     np.save("rx.npy", y)
-    return list(decode_packets(modem, "rx.npy", **options))
+    return list(sb.decode_packets(modem, "rx.npy", **options))
 
 
 def traffic(messages, rng, modem="matched-8"):
@@ -36,8 +37,6 @@ def test_a_packet_takes_at_most_twice_its_codewords_even_with_the_tails_of_its_p
 
 def test_the_format_does_not_drift():
     """By the manual's description of it, for 3 bytes in QPSK."""
-    import hashlib
-    import zlib
 
     def stream(name, count):
         return np.frombuffer(hashlib.shake_256(f"shortblock {name}".encode()).digest(count), "u1")

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 import shortblock as sb
-from shortblock.radio.packet_reader import decode_packets
 
 needs_fifo = pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
 
@@ -34,7 +33,7 @@ def test_a_frame_comes_out_while_the_pipe_is_still_open(sps, monkeypatch):
 @needs_fifo
 def test_each_packet_is_delivered_as_it_ends():
     os.mkfifo("live.cs16")
-    packets = decode_packets("qpsk+hamming", "live.cs16", sps=4)
+    packets = sb.decode_packets("qpsk+hamming", "live.cs16", sps=4)
     with ThreadPoolExecutor() as pool:
         job = pool.submit(next, packets)
         with Path("live.cs16").open("wb", buffering=0) as pipe:

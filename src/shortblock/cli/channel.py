@@ -1,24 +1,23 @@
-from typing import Annotated
+from dataclasses import replace
+from typing import Annotated, Unpack
 
 from shortblock.cli import options, radio_options
+from shortblock.cli.link_options import link_flags
 from shortblock.cli.options import option
+from shortblock.core.link import LinkOptions
 
 
+@link_flags
 def channel(
     recording: radio_options.Recording,
     output: Annotated[str, option("RECORDING", "Likewise.", "-o", "--output")],
-    channel: options.AnyChannel = None,
     ebn0: Annotated[str | None, option("DB", "Eb/N0, with all of a frame charged.")] = None,
     esn0: Annotated[str | None, option("DB", "Es/N0, instead of --ebn0.")] = None,
     rsi: Annotated[str | None, option("DB", "Residual self-interference; 0 by default.")] = None,
-    csi: options.Csi = None,
+    channel: options.AnyChannel = None,
     csi_quality: Annotated[
         str | None, option("X", "Quality of the channel estimates; inf is perfect.")
     ] = None,
-    relay_gain: options.RelayGain = None,
-    duplex: options.Duplex = None,
-    fading: options.Fading = None,
-    effects: options.Effects = None,
     n: Annotated[
         int | None, option("USES", "The block length, if the recording is not frames.", "--n")
     ] = None,
@@ -31,20 +30,37 @@ def channel(
     seed: options.Seed = 0,
     device: options.Device = "auto",
     force: options.Force = False,
+    **link: Unpack[LinkOptions],
 ) -> None:
-    """Pass a recording through a simulated channel."""
-    arguments = {**locals(), "effects": effects or None}
-    arguments["overwrite"] = arguments.pop("force")
-
+    """Pass a recording through a simulated channel. A relay's fades hold for a frame or packet."""
     from shortblock.radio.propagation import apply_channel
-    from shortblock.simulation.naming import phrase
 
     with radio_options.share_done(output) as show:
-        done = apply_channel(**arguments, on_progress=show)
-    facts = {**vars(done.link), "channel": done.channel}
-    levels = {"ebn0_db": done.ebn0_db, "esn0_db": done.esn0_db, "rsi_db": done.rsi_db}
-    words = [phrase(*fact) for fact in (facts | levels).items()]
+        done = apply_channel(
+            recording,
+            output,
+            channel=channel,
+            ebn0=ebn0,
+            esn0=esn0,
+            rsi=rsi,
+            csi_quality=csi_quality,
+            n=n,
+            sps=sps,
+            roll_off=roll_off,
+            format=format,
+            csi_file=csi_file,
+            seed=seed,
+            device=device,
+            overwrite=force,
+            on_progress=show,
+            **link,
+        )
+    shown = replace(done.link, coherence=None) if done.by_burst else done.link
+    words = [done.channel, *str(shown).split(", ")[1:]]
+    if done.link.has_loop:
+        words.append("loop running" if done.link.coherence else "loop emptied")
+    words += ["fades held for each frame or packet"] * done.by_burst
+    levels = {"Eb/N0": done.ebn0_db, "Es/N0": done.esn0_db, "RSI": done.rsi_db}
+    words += [f"{name} {level:z.4g} dB" for name, level in levels.items() if level is not None]
     kept = f"; CSI in {done.csi_file}" if done.csi_file else ""
-    radio_options.report(
-        output, f"{done.symbols:,} symbols: {', '.join(filter(None, words))}{kept}"
-    )
+    radio_options.report(output, f"{done.symbols:,} symbols: {', '.join(words)}{kept}")

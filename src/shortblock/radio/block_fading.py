@@ -5,6 +5,9 @@ and the modem must work without CSI.
 """
 
 import math
+from dataclasses import replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -18,11 +21,13 @@ from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import channel_for
+from shortblock.modems.checks import evaluating
 from shortblock.modulation.power import energy
+from shortblock.radio.demodulation import Blocks, Demodulated, checked_for
 from shortblock.radio.frame_search import mean_step
 from shortblock.radio.front_end import tones
 from shortblock.radio.layout import PREAMBLE, FrameLayout
-from shortblock.radio.samples import Complex
+from shortblock.radio.samples import Complex, Index
 
 _ESN0_DB = [2.5 * step for step in range(-2, 21)]
 # A weaker loop than −15 dB hardly shows in energies, and to assume one costs a receiver little.
@@ -34,17 +39,61 @@ _SPREAD = torch.tensor([0.06, 0.35], dtype=torch.float32)
 _STEADY = 14.0
 
 
-def fades_by_block(layout: FrameLayout, z: Complex, gain: Complex) -> NDArray[np.bool_]:
-    """`[frames]`: whether the phase of `z` × `gain` jumps between its known blocks."""
+class Fading(NamedTuple):
+    """Each is `[frames]`."""
+
+    by_block: NDArray[np.bool_]
+    within_frame: NDArray[np.bool_]
+    """Whether the phase holds through much of the preamble, but not from pilot to pilot."""
+
+
+def fading_of(layout: FrameLayout, z: Complex, gain: Complex) -> Fading:
+    """Where the phase of `z` × `gain` jumps, judged by how alike its steps between blocks are."""
     n, size = layout.n, layout.pilots.shape[1] * layout.n
     early = np.arange(len(PREAMBLE) // size * size).reshape(-1, size)
     pilots = layout.pilots[:, :1] * n + np.arange(size)
-    coherence = np.zeros(len(z))
+    shares = []
     for places in (early, pilots):
         gains = np.vecdot(layout.burst.known[places], z[:, places] * gain[:, places])
-        steps = np.sign(gains[:, 1:] * gains[:, :-1].conj())
-        coherence += np.abs(steps.sum(1)) ** 2 / steps.shape[1]
-    return coherence <= _STEADY
+        shares.append(np.abs(np.sign(gains[:, 1:] * gains[:, :-1].conj()).mean(1)) ** 2)
+    coherence = shares[0] * (len(early) - 1) + shares[1] * (len(pilots) - 1)
+    return Fading(coherence <= _STEADY, shares[1] < shares[0] / 4)
+
+
+class BlockFadingDemodulator:
+    """For the papers' links without a CSI file. `asked` is the link to assume."""
+
+    def __init__(self, modem: Modem, layout: FrameLayout, asked: Link) -> None:
+        self.modem, self.layout = modem, layout
+        channel = asked.implied_channel() or (modem.link.channel if modem.link else None)
+        asked = replace(
+            asked,
+            channel="relay" if channel in (None, "awgn") else channel,
+            effects="",
+            coherence=0,
+            antennas=1,
+        )
+        self._link = replace(asked.resolve(modem.link, coherent=modem.coherent), csi="none")
+
+    def demodulate(self, frames: Complex, rows: Index) -> Demodulated:
+        """Raises InputError if the modem cannot do without CSI."""
+        modem, y = self._blind, torch.from_numpy(frames)
+        # Phases alone found the frames. From here on, energies must fit in float32.
+        y = y / y[:, : len(PREAMBLE)].abs().mean(1, keepdim=True).clamp_min(1e-37)
+        frequency = self._estimator.frequency(y)
+        blocks = Blocks(rows, *self._estimator.equalise(y, frequency))
+        noise = blocks.csi.need("noise_power")[:, 0].numpy()
+        attempts = [blocks.decoded(modem)]
+        return Demodulated(attempts, blocks, noise, frequency.numpy())
+
+    @cached_property
+    def _estimator(self) -> "BlockFadingEstimator":
+        with evaluating(self.modem):
+            return BlockFadingEstimator(self.layout, self.modem, self._link)
+
+    @cached_property
+    def _blind(self) -> Modem:
+        return checked_for(self.modem, self._link)
 
 
 class BlockFadingEstimator:

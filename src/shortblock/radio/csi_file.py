@@ -1,7 +1,8 @@
 """The CSI file that `channel` leaves beside a recording: a .npz that NumPy reads as it is.
 
 `blocks` has a row for each block of the recording, and a named column for each field of `CSI`
-that the level allows. `about` is JSON: the link, n, and a mark of the recording.
+that the level allows. `about` is JSON: the link, n, a mark of the recording, and
+whether the gains were drawn for each frame or packet.
 """
 
 import json
@@ -15,7 +16,6 @@ from tempfile import TemporaryFile
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from shortblock.core.csi import CSI
 from shortblock.core.errors import InputError
@@ -23,7 +23,7 @@ from shortblock.core.link import Link
 from shortblock.radio.samples import Complex
 from shortblock.radio.streams import NpyWriter, Place, read_npy_header, writing
 
-_MARKED_SAMPLES = 256
+MARKED_SAMPLES = 256
 
 
 def csi_path(recording: Place) -> Path:
@@ -40,24 +40,27 @@ def csi_path(recording: Place) -> Path:
 
 def mark_of(start: Complex) -> int:
     """What ties a CSI file to the recording that begins with the samples `start`."""
-    return zlib.crc32(start.ravel()[:_MARKED_SAMPLES].tobytes())
+    return zlib.crc32(start.ravel()[:MARKED_SAMPLES].tobytes())
 
 
 @contextmanager
-def new_csi_file(place: Place, link: Link) -> Iterator[Callable[[Tensor, CSI], None]]:
-    """Yield a function that takes received blocks `[blocks, n]` and appends their CSI."""
-    about: dict[str, object] = {"link": link.as_data()}
+def new_csi_file(
+    place: Place, link: Link, n: int, by_burst: bool
+) -> Iterator[Callable[[Complex, CSI], None]]:
+    """Yield a function that takes samples `[antennas, any]`, and appends their blocks' CSI."""
+    opening = np.zeros((link.antennas or 1, 0), np.complex64)
     with TemporaryFile(dir=Path(place).parent) as spool:
         rows = NpyWriter(spool)
 
-        def write(y: Tensor, csi: CSI) -> None:
-            about.setdefault("mark", mark_of(y.numpy()))
-            about["n"] = y.shape[1]
-            columns = {name: value.numpy() for name, value in csi.known().items()}
+        def write(y: Complex, csi: CSI) -> None:
+            nonlocal opening
+            opening = np.hstack([opening, y[:, : MARKED_SAMPLES - opening.shape[1]]])
+            columns = {name: value.numpy(force=True) for name, value in csi.known().items()}
             types = [(name, value.dtype, value.shape[1:]) for name, value in columns.items()]
             rows.write(np.rec.fromarrays(list(columns.values()), dtype=np.dtype(types)))
 
         yield write
+        about = {"link": link.as_data(), "n": n, "mark": mark_of(opening), "by_burst": by_burst}
         spool.seek(0)
         with writing(place) as file, zipfile.ZipFile(file, "w") as archive:
             with archive.open("about.npy", "w") as member:
@@ -76,6 +79,8 @@ class CsiFile:
             about = json.loads(str(np.load(archive.open("about.npy"))))
             self.link, self.n = Link(**about["link"]).resolve(), int(about["n"])
             self.mark = about.get("mark")
+            self.by_burst = about.get("by_burst", False)
+            """Whether each frame or packet had one draw of the gains, which its pilots measure."""
             self._file = stack.enter_context(archive.open("blocks.npy"))
             (self._rows,), self._dtype = read_npy_header(self._file)
             self._first = self._file.tell()
@@ -84,11 +89,6 @@ class CsiFile:
             raise InputError(f"cannot read {place}: {error.strerror}") from error
         except (zipfile.BadZipFile, KeyError, ValueError, TypeError) as error:
             raise InputError(f"{place} is not a CSI file from `shortblock channel`") from error
-
-    @property
-    def is_by_block(self) -> bool:
-        """Whether its link has no frames. The gains of one that has are measured from pilots."""
-        return not getattr(self.link, "coherence", None)
 
     def blocks(self, first: int, count: int) -> CSI:
         """The CSI of `count` blocks from block `first`. Past either end, that of the end."""
@@ -101,14 +101,3 @@ class CsiFile:
             raise InputError(f"{self.place} is damaged: {error}") from error
         rows = np.frombuffer(data, self._dtype)[wanted - wanted[0]]
         return CSI(**{name: torch.tensor(rows[name].copy()) for name in rows.dtype.names or ()})
-
-
-def phase_of(csi: CSI) -> Tensor:
-    """The phase of each block's gain as a unit number `[blocks, 1 or n]`; 1 where unknown."""
-    if csi.h is not None:
-        gain: Tensor = csi.h
-    elif csi.h_sr is not None:
-        gain = (csi.h_sr * csi.h_rd)[:, None]
-    else:
-        return torch.ones(1, 1, dtype=torch.complex64)
-    return gain.sgn()

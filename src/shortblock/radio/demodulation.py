@@ -1,25 +1,36 @@
 """From a burst's symbols to the inner modem's LLRs, by each receiver that may suit them."""
 
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from shortblock.core.csi import CSI
 from shortblock.core.errors import InputError
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
+from shortblock.detection.frames import FrameReceiver, Layout, Received, has_soft_decoder
 from shortblock.links.transmission import channel_for
 from shortblock.modems.checks import check_modem, evaluating
 from shortblock.modems.outer import decode_in_tiles
-from shortblock.radio.block_fading import BlockFadingEstimator
-from shortblock.radio.csi_file import CsiFile, phase_of
-from shortblock.radio.layout import PREAMBLE, FrameLayout
-from shortblock.radio.samples import Complex, Index, Real
+from shortblock.modems.table import CodebookModem
+from shortblock.radio.equaliser import AFTER, BEFORE
+from shortblock.radio.samples import Index, Real
 from shortblock.radio.synchronisation import Burst, Synchronised
+
+Passed: TypeAlias = NDArray[np.bool_]
+"""For each burst of a batch, whether its CRC has held. The caller sets it between attempts."""
+
+
+class Attempt(NamedTuple):
+    rows: Index
+    """Which bursts of the batch."""
+    llr: Tensor
+    """`[rows, blocks, k]`."""
 
 
 class Blocks(NamedTuple):
@@ -30,31 +41,39 @@ class Blocks(NamedTuple):
     """`[rows, blocks, n]`. Each field of `csi` has those first two axes."""
     csi: CSI
 
-    def of(self, chosen: list[int]) -> "Blocks":
-        return Blocks(self.rows[chosen], self.y[chosen], self.csi[chosen])
+    def of(self, chosen: list[int] | Passed) -> "Blocks":
+        index = torch.as_tensor(np.arange(len(self.rows))[chosen])
+        return Blocks(self.rows[index.numpy()], self.y[index], self.csi[index])
 
-    def decoded(self, modem: Modem) -> "Attempt":
+    def decoded(self, modem: Modem) -> Attempt:
         csi = self.csi.map(lambda value: value.flatten(0, 1))
         with evaluating(modem):
             llr = decode_in_tiles(modem, self.y.flatten(0, 1), csi)
         return Attempt(self.rows, llr.reshape(*self.y.shape[:2], modem.k))
 
 
-class Attempt(NamedTuple):
-    rows: Index
-    llr: Tensor
-    """`[rows, blocks, k]`."""
-
-
 class Demodulated(NamedTuple):
-    attempts: list[Attempt]
-    """The best first. A burst that fails its CRC in one is tried in the next that has it."""
+    attempts: Iterable[Attempt]
+    """The best receiver's first. Each later one holds only the bursts that have not passed."""
     blocks: Blocks
     noise: Real
-    """`[rows]`, as those below: N0, at unit gain."""
+    """For each of its rows, as is the next: N0, at unit gain."""
     frequency: Real
     """In radians a symbol."""
-    loops: list[tuple[complex, ...]]
+    loops: Mapping[int, tuple[complex, ...]] = {}
+    """By row of the batch, where one was found. It is complete once the attempts are."""
+
+
+class Model(NamedTuple):
+    """The shape of the filter that the frame receiver fits."""
+
+    taps: int
+    paths: int = 1
+    direct_path: bool = False
+
+
+# A pole and a zero can cancel, so the model with both is the last resort, and its loop is not told.
+_SHORT_LOOP, _LONG_LOOP, _MULTIPATH = Model(4), Model(BEFORE), Model(4, 3, direct_path=True)
 
 
 class SteadyDemodulator:
@@ -62,94 +81,81 @@ class SteadyDemodulator:
 
     def __init__(self, modem: Modem) -> None:
         self.modem = modem
-        self._plain = _for_unit_gain(modem)
+        self._plain = for_unit_gain(modem)
         # A correction, or training on a capture, knows of distortions that no linear filter undoes.
         corrected = getattr(modem, "correction", None) is not None
-        self._adapted = corrected or bool(modem.recipe.get("recording"))
+        named = isinstance(modem, CodebookModem) and modem.receiver not in (None, "frame")
+        adapted = corrected or modem.recipe.get("recording")
+        self._preferred = modem if adapted else self._plain if named else None
 
-    def demodulate(self, burst: Burst, got: Synchronised, rows: Index) -> Demodulated:
+    def demodulate(
+        self, burst: Burst, got: Synchronised, rows: Index, passed: Passed
+    ) -> Demodulated:
         y = torch.from_numpy(got.z[rows].take(burst.blocks, 1))
         noise = torch.from_numpy(got.noise.take(burst.blocks[:, y.shape[2] // 2], 1)[rows])
-        own = Blocks(rows, y, _unit_gain(self.modem, noise))
-        attempts = [own.decoded(self.modem)] if self._adapted else []
-        loops: list[tuple[complex, ...]] = [()] * len(rows)
-        if not self._adapted or self._plain is not self.modem:
-            attempts.append(Blocks(rows, y, _unit_gain(self._plain, noise)).decoded(self._plain))
-        return Demodulated(attempts, own, np.median(noise[:, ::8], 1), got.frequency[rows], loops)
+        loops: dict[int, tuple[complex, ...]] = {}
 
+        def linear(modem: Modem) -> Iterator[Attempt]:
+            if (left := ~passed[rows]).any():
+                blocks = Blocks(rows, y, unit_gain(modem, noise))
+                yield (blocks if left.all() else blocks.of(left)).decoded(modem)
 
-class BlockFadingDemodulator:
-    """For the papers' links without a CSI file. `asked` is the link to assume."""
+        def framed(models: Mapping[int, Model]) -> Iterator[Attempt]:
+            for model in dict.fromkeys(models.values()):
+                some = np.array([row for row in models if models[row] == model])
+                found = self._received(burst, got, some, model)
+                if (left := ~passed[some]).any():
+                    yield Attempt(some[left], found.llr[left])
+                if model != _MULTIPATH:
+                    loops.update(zip(some.tolist(), map(tuple, found.loop.tolist()), strict=True))
 
-    def __init__(self, modem: Modem, layout: FrameLayout, asked: Link) -> None:
-        self.modem, self.layout = modem, layout
-        channel = asked.implied_channel() or (modem.link.channel if modem.link else None)
-        asked = replace(
-            asked, channel="relay" if channel in (None, "awgn") else channel, effects=""
-        )
-        self._link = replace(asked.resolve(modem.link, coherent=modem.coherent), csi="none")
-
-    def demodulate(self, frames: Complex, rows: Index) -> Demodulated:
-        """Raises InputError if the modem cannot do without CSI."""
-        modem, y = self._blind, torch.from_numpy(frames)
-        # Phases alone found the frames. From here on, energies must fit in float32.
-        y = y / y[:, : len(PREAMBLE)].abs().mean(1, keepdim=True).clamp_min(1e-37)
-        frequency = self._estimator.frequency(y)
-        blocks = Blocks(rows, *self._estimator.equalise(y, frequency))
-        noise = blocks.csi.need("noise_power")[:, 0].numpy()
-        attempts = [blocks.decoded(modem)]
-        return Demodulated(attempts, blocks, noise, frequency.numpy(), [()] * len(rows))
-
-    @cached_property
-    def _estimator(self) -> BlockFadingEstimator:
-        with evaluating(self.modem):
-            return BlockFadingEstimator(self.layout, self.modem, self._link)
-
-    @cached_property
-    def _blind(self) -> Modem:
-        return _checked_for(self.modem, self._link)
-
-
-class InformedDemodulator:
-    """Takes the channel from a CSI file. Frames come with its phase removed, as they were found."""
-
-    def __init__(self, modem: Modem, layout: FrameLayout, file: CsiFile) -> None:
-        self.layout, self.file = layout, file
-        if file.n != modem.n:
-            raise InputError(
-                f"{file.place} is for blocks of n={file.n}, and {modem.name} has n={modem.n}: "
-                "decode with the modem that encoded the recording"
+        def attempts() -> Iterator[Attempt]:
+            models = _models(got, rows) if has_soft_decoder(self.modem) else {}
+            if self._preferred is not None:
+                yield from linear(self._preferred)
+            yield from framed(models)
+            if self._preferred is not self._plain:
+                yield from linear(self._plain)
+            failed = [row for row in models if not passed[row]]
+            yield from framed(
+                {row: _LONG_LOOP if models[row] == _MULTIPATH else _MULTIPATH for row in failed}
             )
-        self._unfaded = file.link.channel == "awgn"
-        try:
-            self.modem = _for_unit_gain(modem) if self._unfaded else _checked_for(modem, file.link)
-        except InputError as error:
-            raise InputError(
-                f"the `channel` run behind {file.place} does not suit: {error}"
-            ) from error
 
-    def demodulate(self, frames: Complex, starts: Real) -> Demodulated:
-        n, data, rows = self.layout.n, torch.from_numpy(self.layout.data), np.arange(len(frames))
-        count = self.layout.symbols // n
-        parts = [self.file.blocks(int(start) // n, count)[data] for start in starts]
-        known = {name: torch.cat([part.need(name) for part in parts]) for name in parts[0].known()}
-        csi = CSI(**known)
-        y = torch.from_numpy(frames[:, self.layout.burst.blocks])
-        y = (y.flatten(0, 1) * phase_of(csi)).view_as(y)
-        csi = _unit_gain(self.modem, csi.need("noise_power")) if self._unfaded else csi
-        blocks = Blocks(rows, y, csi.map(lambda value: value.unflatten(0, y.shape[:2])))
-        noise = blocks.csi.need("noise_power")[:, 0].numpy()
-        return Demodulated([blocks.decoded(self.modem)], blocks, noise, 0 * noise, [()] * len(y))
+        own = Blocks(rows, y, unit_gain(self.modem, noise))
+        typical = np.median(noise[:, ::8], 1)
+        return Demodulated(attempts(), own, typical, got.frequency[rows], loops)
+
+    def _received(self, burst: Burst, got: Synchronised, rows: Index, model: Model) -> Received:
+        layout = Layout(torch.from_numpy(burst.known), burst.blocks[:, 0].tolist())
+        y = torch.from_numpy(got.y[np.searchsorted(got.echoing, rows)])
+        before = y[..., BEFORE - model.taps : BEFORE]
+        with evaluating(self.modem):
+            return FrameReceiver(self.modem, layout, *model)(
+                y[..., BEFORE:-AFTER], CSI(before=before)
+            )
 
 
-def _checked_for(modem: Modem, link: Link) -> Modem:
+def _models(got: Synchronised, rows: Index) -> dict[int, Model]:
+    """For each of `rows` that has an echo, the model that its equaliser's taps suggest."""
+    models = {}
+    for row in np.intersect1d(rows, got.echoing).tolist():
+        late, near, _, early = np.add.reduceat(
+            got.profile[row], [0, BEFORE - _SHORT_LOOP.taps, BEFORE, BEFORE + 1]
+        )
+        long = late > 0.1 * np.median(got.noise[row, ::8])
+        models[row] = _MULTIPATH if early > near + late else _LONG_LOOP if long else _SHORT_LOOP
+    return models
+
+
+def checked_for(modem: Modem, link: Link) -> Modem:
+    """`modem` with its receiver for `link`. Raises InputError if that lacks CSI that it needs."""
     bound = modem.for_link(link)
     with evaluating(bound):
         check_modem(bound, channel_for(link))
     return bound
 
 
-def _for_unit_gain(modem: Modem) -> Modem:
+def for_unit_gain(modem: Modem) -> Modem:
     """`modem` with its receiver for `awgn`, or if it has none, with the one that it has."""
     try:
         return modem.for_link(Link("awgn").resolve())
@@ -157,7 +163,7 @@ def _for_unit_gain(modem: Modem) -> Modem:
         return modem
 
 
-def _unit_gain(modem: Modem, noise: Tensor) -> CSI:
+def unit_gain(modem: Modem, noise: Tensor) -> CSI:
     """y = x + w, in the terms of whichever link `modem` expects."""
     link = modem.link or Link()
     if link.channel == "awgn":

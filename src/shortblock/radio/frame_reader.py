@@ -13,26 +13,25 @@ from torch import Tensor
 
 from shortblock.core.errors import InputError
 from shortblock.core.link import Link
-from shortblock.radio.block_fading import fades_by_block
-from shortblock.radio.csi_file import CsiFile, phase_of
+from shortblock.radio.block_fading import BlockFadingDemodulator, fading_of
+from shortblock.radio.csi_file import CsiFile
 from shortblock.radio.demodulation import (
-    Attempt,
-    BlockFadingDemodulator,
     Blocks,
     Demodulated,
-    InformedDemodulator,
+    Passed,
     SteadyDemodulator,
 )
 from shortblock.radio.diagnosis import why_failed, why_none
 from shortblock.radio.frame_search import FrameFinder, HeaderReader
 from shortblock.radio.framing import BATCH_SYMBOLS, Framing
 from shortblock.radio.front_end import Arrivals, FrontEnd
+from shortblock.radio.informed import InformedDemodulator
 from shortblock.radio.layout import PREAMBLE, FrameLayout
 from shortblock.radio.pieces import Piece
 from shortblock.radio.pulses import Pulse
 from shortblock.radio.reading import Estimates
 from shortblock.radio.recordings import Recording
-from shortblock.radio.samples import Complex
+from shortblock.radio.samples import Complex, Real
 from shortblock.radio.streams import OnProgress, Place
 from shortblock.radio.synchronisation import acquire, synchronise
 
@@ -61,10 +60,8 @@ class FrameReader:
         stack: ExitStack,
     ) -> None:
         self.framing, self.recording, self.csi_file = framing, recording, csi_file
-        self.front = FrontEnd(recording, pulse, self._without_phase if csi_file else None)
         self.found = self.good = 0
         """How many frames were found, and how many passed their CRC, repeats included."""
-        self._finder = FrameFinder(self.front, framing.layout.symbols)
         self._headers, self._layout = HeaderReader(), framing.layout
         self._recent: deque[tuple[bool, Estimates]] = deque(maxlen=1000)
         self._lacks_csi = False
@@ -72,9 +69,10 @@ class FrameReader:
             self._steady = SteadyDemodulator(framing.modem)
             self._faded = BlockFadingDemodulator(framing.modem, framing.layout, asked)
         else:
-            # The search runs ahead of the frames, so each reads the file for itself.
-            self._phases, for_frames = CsiFile(csi_file, stack), CsiFile(csi_file, stack)
-            self._informed = InformedDemodulator(framing.modem, framing.layout, for_frames)
+            files = CsiFile(csi_file, stack), CsiFile(csi_file, stack)
+            self._informed = InformedDemodulator(framing.modem, framing.layout, *files)
+        self.front = FrontEnd(recording, pulse, self._informed.without_phase if csi_file else None)
+        self._finder = FrameFinder(self.front, framing.layout.symbols)
 
     def batches(self, on_progress: OnProgress | None = None) -> Iterator[Batch | None]:
         """None stands for a stretch that held no whole frame, or for a pause in a pipe."""
@@ -117,8 +115,8 @@ class FrameReader:
         reasons = [f"{failed:,} of the {self.found:,} frames found failed their CRC"] * (failed > 0)
         if failed and self._lacks_csi and not self.good:
             reasons.append(
-                f"the fades change within each frame, and {self.framing.modem.name} needs CSI for "
-                "that: pass --csi-file, or use a modem that needs none"
+                "the fades change faster than the pilots come: pass the CSI file with --csi-file, "
+                "or where each block has its own, use a modem that needs no CSI"
             )
         elif failed:
             lost = [seen for good, seen in self._recent if not good] or [self.estimates]
@@ -133,61 +131,57 @@ class FrameReader:
     def _decoded(self, sighted: Arrivals) -> Batch:
         framing, count = self.framing, len(sighted)
         self._headers.add(self.front, sighted)
-        parts, clock = self._demodulated(sighted)
-        width = (
-            framing.layout.bits
-            if framing.outer is None
-            else framing.outer.code.n * framing.layout.words
-        )
-        coded, llr = (
-            torch.zeros(count, size, dtype=torch.float32) for size in (width, framing.layout.bits)
-        )
+        passed, tried = np.zeros((2, count), bool)
+        parts, clock = self._demodulated(sighted, passed)
+        layout, outer = framing.layout, framing.outer
+        sizes = layout.bits if outer is None else layout.words * outer.code.n, layout.bits
+        coded, llr = (torch.zeros(count, size, dtype=torch.float32) for size in sizes)
         pieces: list[Piece | None] = [None] * count
-        tried = np.zeros(count, bool)
-        for attempt in (attempt for part in parts for attempt in part.attempts):
-            failed = np.array([pieces[row] is None for row in attempt.rows])
-            if not failed.any():
-                continue
-            rows = attempt.rows[failed]
-            soft, decoded = self._through_outer_code(Attempt(rows, attempt.llr[failed]))
-            checked = framing.pieces.from_llrs(decoded)
-            kept = ~tried[rows] | [piece is not None for piece in checked]
-            coded[rows[kept]], llr[rows[kept]], tried[rows] = soft[kept], decoded[kept], True
-            for row, piece in zip(rows, checked, strict=True):
-                pieces[row] = piece
+        for rows, received in (attempt for part in parts for attempt in part.attempts):
+            soft, decoded = self._through_outer_code(received)
+            for row, piece in zip(rows, framing.pieces.from_llrs(decoded), strict=True):
+                pieces[row], passed[row] = piece, piece is not None
+            kept = np.flatnonzero(passed[rows] | ~tried[rows]).tolist()
+            places, tried[rows] = rows[kept].tolist(), True
+            coded[places], llr[places] = soft[kept], decoded[kept]
 
         for part in parts:
             for index, row in enumerate(part.blocks.rows):
                 seen = Estimates.of(part, index, clock[row], sighted.swapped[row])
-                self._recent.append((pieces[row] is not None, seen))
+                self._recent.append((passed[row], seen))
         self.found += count
         self.good += count - pieces.count(None)
         self._check_header()
         return Batch(coded, llr, pieces, [part.blocks for part in parts])
 
-    def _demodulated(self, sighted: Arrivals) -> tuple[list[Demodulated], np.ndarray]:
+    def _demodulated(self, sighted: Arrivals, passed: Passed) -> tuple[list[Demodulated], Real]:
         """Each frame, in one of the parts, and the clock offset of each."""
         front, symbols = self.front, self.framing.layout.symbols
 
         def plain(arrivals: Arrivals) -> Complex:
-            return front.cut(arrivals, 0, symbols, levelled=False).symbols(0, symbols)[:, 0]
+            return front.cut(arrivals, 0, symbols, levelled=False).symbols(0, symbols)
 
         if self.csi_file is not None:
-            informed = self._informed.demodulate(plain(sighted), sighted.start)
+            # `channel` puts frames on its blocks. The search finds their strongest path.
+            n = self.framing.modem.n
+            aligned = replace(sighted, start=np.rint(sighted.start / n) * n)
+            informed = self._informed.demodulate(plain(aligned), aligned.start)
             return [informed], np.zeros(len(sighted))
         layout = self._known_layout()
         got = synchronise(front, layout.burst, acquire(front, PREAMBLE, sighted))
         parts, steady = [], np.ones(len(sighted), bool)
-        papers_link_fits = not front.pulse.is_shaped and self.recording.about.antennas == 1
-        if len(faded := np.flatnonzero(fades_by_block(layout, got.z, got.gain) & papers_link_fits)):
+        fading = fading_of(layout, got.z, got.gain)
+        self._lacks_csi |= bool(fading.within_frame.all())
+        may_be_simulated = not front.pulse.is_shaped and self.recording.about.antennas == 1
+        if len(faded := np.flatnonzero(fading.by_block & may_be_simulated)):
             self._lacks_csi |= self.framing.modem.coherent
             # A dropout makes a frame look faded too, and must not end the run.
             with suppress(InputError):
-                parts.append(self._faded.demodulate(plain(sighted[faded]), faded))
+                parts.append(self._faded.demodulate(plain(sighted[faded])[:, 0], faded))
                 steady[faded] = False
             self._lacks_csi |= not parts
         if steady.any():
-            parts.append(self._steady.demodulate(layout.burst, got, np.flatnonzero(steady)))
+            parts.append(self._steady.demodulate(layout.burst, got, np.flatnonzero(steady), passed))
         return parts, got.clock
 
     def _known_layout(self) -> FrameLayout:
@@ -199,9 +193,8 @@ class FrameReader:
         return self._layout
 
     @torch.no_grad()
-    def _through_outer_code(self, attempt: Attempt) -> tuple[Tensor, Tensor]:
-        outer, count = self.framing.outer, len(attempt.rows)
-        coded = llr = attempt.llr
+    def _through_outer_code(self, llr: Tensor) -> tuple[Tensor, Tensor]:
+        outer, count, coded = self.framing.outer, len(llr), llr
         if outer is not None:
             coded = outer.deinterleave(llr.to(outer.device))
             llr = outer.decode_coded(coded)
@@ -212,11 +205,3 @@ class FrameReader:
         # A frame's CRC is far surer than the header's, so one good frame settles the matter.
         if not self.good and self._headers.header is not None:
             self._headers.header.check(self.framing.header, self.framing.modem.name)
-
-    def _without_phase(self, position: int, chunk: Complex) -> Complex:
-        n, size = self.framing.modem.n, chunk.shape[1]
-        first, skipped = divmod(position, n)
-        count = (skipped + size) // n + 1
-        phase = phase_of(self._phases.blocks(first, count)).expand(count, n).flatten()
-        turned: Complex = chunk * phase[skipped : skipped + size].numpy().conj()
-        return turned

@@ -6,7 +6,7 @@ It is the same in every frame, so a receiver adds up frames until its CRC holds.
 
 import struct
 from binascii import crc_hqx
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
@@ -44,13 +44,16 @@ class Header:
     outer: tuple[int, int] | None
     """The information and coded bits of the LDPC code."""
     link: Link | None
-    """The link that the modem remembers, less its effects: the default of `channel`."""
+    """The link that the modem remembers, less its effects and frames: the default of `channel`."""
     coherent: bool
     version: int = FORMAT
 
     @classmethod
     def of(cls, modem: Modem, outer: tuple[int, int] | None) -> "Header":
-        link = modem.link and replace(modem.link, effects=None).resolve(coherent=modem.coherent)
+        link = None
+        if (own := modem.link) is not None:
+            link = Link(own.channel, own.csi, own.relay_gain, own.duplex, own.fading)
+            link = link.resolve(coherent=modem.coherent)
         return cls(modem.k, modem.n, fingerprint(modem), outer, link, modem.coherent)
 
     def symbols(self, reference: complex) -> Complex:

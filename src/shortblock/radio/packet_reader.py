@@ -70,7 +70,7 @@ def decode_packets(
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     air = pathlib.Path(folder, "air.cf32")
         ...     _ = sb.encode_file("qpsk", b"hello", air, packet=True)
-        ...     [packet.payload for packet in decode_packets("qpsk", air)]
+        ...     [packet.payload for packet in sb.decode_packets("qpsk", air)]
         [b'hello']
     """
     check_keywords(options, CaptureOptions)
@@ -109,10 +109,10 @@ class PacketFinder:
 class PacketReader:
     def __init__(self, modem: Modem, front: FrontEnd) -> None:
         self.format, self.front = PacketFormat(modem), front
-        self.found = self.good = 0
-        """How many packets seemed to come, and how many of those passed their CRC."""
+        self.checked = self.found = self.good = 0
+        """How many CRCs were checked, how many were of likely packets, and how many held."""
         self._demodulator = SteadyDemodulator(modem)
-        self._strongest_failure: Estimates | None = None
+        self._failure: Estimates | None = None
         self._waiting: list[Expected] = []
 
     def packets(self, on_progress: OnProgress | None = None) -> Iterator[tuple[Packet, Blocks]]:
@@ -133,9 +133,8 @@ class PacketReader:
 
     def trouble(self) -> str:
         """The likeliest reason why no packet came."""
-        name, failure = self.front.recording.name, self._strongest_failure
-        # What noise passes for a packet looks like one below 0 dB.
-        if failure is not None and failure.snr_db > 0:
+        name, failure = self.front.recording.name, self._failure
+        if failure is not None:
             return (
                 f"no packet in {name} passed its CRC, {why_failed(self.front, failure)}; if that "
                 "is ample, they were sent with another modem"
@@ -149,22 +148,24 @@ class PacketReader:
         starts, frequencies, swapped, (size, *_) = map(np.array, zip(*group, strict=True))
         burst, rows = self.format.burst(int(size)), np.arange(len(group))
         got = synchronise(self.front, burst, Arrivals(starts, frequencies, swapped))
-        done = self._demodulator.demodulate(burst, got, rows)
+        passed = np.zeros(len(group), bool)
+        done = self._demodulator.demodulate(burst, got, rows, passed)
         messages: list[bytes | None] = [None] * len(group)
         for attempt in done.attempts:
             for row, bits in zip(attempt.rows, (attempt.llr > 0).cpu().numpy(), strict=True):
-                if messages[row] is None:
-                    messages[row] = self.format.from_bits(bits, size)
+                messages[row] = self.format.from_bits(bits, size)
+                passed[row] = messages[row] is not None
 
-        self.found += len(group)
+        self.checked += len(group)
         sps, rate = self.front.pulse.sps, self.front.recording.about.sample_rate
         for row, message in enumerate(messages):
             seen = Estimates.of(done, row, got.clock[row], swapped[row])
             if message is None:
-                failures = (self._strongest_failure or seen, seen)
-                self._strongest_failure = max(failures, key=lambda each: each.snr_db)
+                # What noise or data pass for a packet looks like one below 0 dB.
+                if seen.snr_db > 0:
+                    self.found, self._failure = self.found + 1, seen
                 continue
-            self.good += 1
+            self.found, self.good = self.found + 1, self.good + 1
             sample = round(got.start[row] * sps)
             time, hertz = (sample / rate, seen.frequency * rate / sps) if rate else (None, None)
             where = {"sample": sample, "time": time, "frequency_hz": hertz}

@@ -2,18 +2,19 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from typing import Unpack
 
 import numpy as np
 import torch
 
 from shortblock.compute.devices import pick_device
+from shortblock.core.channel import Channel, Conditions, Level
 from shortblock.core.csi import CSI
-from shortblock.core.effects import Effects
 from shortblock.core.errors import InputError, whole_number
-from shortblock.core.link import Link
+from shortblock.core.link import Link, LinkOptions
 from shortblock.core.random_streams import checked_seed, keyed_generator
 from shortblock.core.sweeps import parse_sweep
 from shortblock.core.units import from_db, to_db
@@ -21,23 +22,25 @@ from shortblock.links.choice import asked_link
 from shortblock.links.fades import PlainFades
 from shortblock.links.transmission import (
     ChannelSource,
-    Level,
     channel_for,
     conditions_at,
 )
 from shortblock.radio.csi_file import csi_path, new_csi_file
 from shortblock.radio.framing import frame_rate
 from shortblock.radio.front_end import FrontEnd
+from shortblock.radio.header import Header
 from shortblock.radio.layout import FrameLayout
 from shortblock.radio.reading import CaptureOptions, open_capture, refuse_damage
 from shortblock.radio.recordings import check_recording_output, files_of, named_kind, new_recording
-from shortblock.radio.samples import Complex
+from shortblock.radio.samples import MAX_ANTENNAS, Complex
 from shortblock.radio.streams import OnProgress, Place, check_output, is_stream
 from shortblock.radio.stretches import CHUNK_SYMBOLS, SymbolStream
 from shortblock.radio.survey import survey
 
 # Integers leave this much room, in amplitude, above the mean level for fades and peaks.
 _HEADROOM = 8
+# The coherence where no header gives one. It sets only how long the relay has run before a burst.
+_NOMINAL_BLOCKS = 64
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Carried:
         symbols: How many it carried.
         channel: The channel's name.
         link: Its options, with the defaults filled in.
+        by_burst: Whether the gains were drawn for each frame or packet, wherever it lay.
         ebn0_db: For each bit of a full frame, with all of the frame charged; None with no frames.
         esn0_db: For each symbol.
         rsi_db: The residual self-interference; None with no loop.
@@ -57,6 +61,7 @@ class Carried:
     symbols: int
     channel: str
     link: Link
+    by_burst: bool
     ebn0_db: float | None
     esn0_db: float
     rsi_db: float | None
@@ -71,12 +76,7 @@ def apply_channel(
     ebn0: float | str | None = None,
     esn0: float | str | None = None,
     rsi: float | str | None = None,
-    csi: str | None = None,
     csi_quality: float | str | None = None,
-    relay_gain: str | None = None,
-    duplex: str | None = None,
-    fading: str | None = None,
-    effects: Effects | None = None,
     n: int | None = None,
     sps: float | None = None,
     roll_off: float | None = None,
@@ -86,11 +86,12 @@ def apply_channel(
     device: str = "auto",
     overwrite: bool = False,
     on_progress: OnProgress | None = None,
+    **options: Unpack[LinkOptions],
 ) -> Carried:
     """Scale a recording to unit symbol energy, and pass it through a simulated link.
 
     The frames' header gives the block length, the rate, and the link that their modem remembers,
-    which these arguments override.
+    which these arguments override. The relay runs on, and its fades hold for a frame or a packet.
 
     Args:
         recording: A file, a named pipe, or `-` for standard input.
@@ -110,6 +111,16 @@ def apply_channel(
         device: `"cuda"` draws other numbers than `"cpu"`, so `"auto"` keeps to the CPU.
         overwrite: Replace files that exist.
         on_progress: Is given a line of text and the share that is done.
+        **options: Those of `Link`. `coherence=0` is the papers' link, which fades block by block.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import shortblock as sb
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     tx, rx = pathlib.Path(folder, "tx.cs8"), pathlib.Path(folder, "rx.cs8")
+        ...     _ = sb.encode_file("qpsk+hamming", b"hello", tx)
+        ...     sb.apply_channel(tx, rx, ebn0=30, rsi=0).link.coherence
+        636
     """
     if (ebn0 is None) == (esn0 is None):
         raise InputError("give one of ebn0 and esn0, in dB")
@@ -117,7 +128,7 @@ def apply_channel(
     quality = math.inf if csi_quality is None else _level("csi_quality", csi_quality)
     loop_db, seed = 0.0 if rsi is None else _level("rsi", rsi), checked_seed(seed)
     place = pick_device(device, gpu_pays=False)
-    asked, opened = asked_link(Link(None, csi, relay_gain, duplex, fading, effects), channel)
+    asked, own = asked_link(Link(**options), channel)  # type: ignore[arg-type]
     if "decode_and_forward" in asked.effect_values:
         raise InputError("a relay that decodes would not pass preambles and pilots: leave it out")
     if rsi is not None and asked.implied_channel() is None:
@@ -140,9 +151,12 @@ def apply_channel(
             raise InputError(f"cannot tell the rate of {source.name}: {found}, so give {needed}")
         n = whole_number("n", (header.n if header else 1) if n is None else n, 1, 256)
         rate = frame_rate(FrameLayout.of(header)) if header else 1.0
-        link = asked.resolve(header.link, coherent=header.coherent) if header else asked.resolve()
+        link, by_burst = _resolved(asked, header, framed=own is None)
         link.check_levels(rsi, csi_quality)
-        carrier = channel_for(link, opened)
+        if (antennas := link.antennas or 1) > MAX_ANTENNAS:
+            raise InputError(f"a recording holds at most {MAX_ANTENNAS} antennas, not {antennas}")
+        carrier = channel_for(link, own)
+        place = place if carrier.runs_on_gpu else torch.device("cpu")
         level = Level(
             snr - to_db(rate) * (ebn0 is None), loop_db if link.has_loop else None, quality
         )
@@ -150,23 +164,20 @@ def apply_channel(
         esn0_db = level.ebn0_db + to_db(rate)
 
         said = f"{Path(source.name).name} through {carrier.name} at Es/N0 {esn0_db:.2f} dB"
-        about = replace(pulse.noted_in(source.about), component=component, description=said)
-        write = stack.enter_context(new_recording(output, about))
-        write_csi = stack.enter_context(new_csi_file(csi_file, link)) if csi_file else None
-        stream = SymbolStream(front, first, n)
+        about = replace(source.about, component=component, antennas=antennas, description=said)
+        write = stack.enter_context(new_recording(output, pulse.noted_in(about)))
+        write_csi = csi_file and stack.enter_context(new_csi_file(csi_file, link, n, by_burst))
+        stream, span = SymbolStream(front, first, n), link.coherence or 1
 
         def received() -> Iterator[Complex]:
-            for index, x in enumerate(stream.chunks()):
+            for index, x in enumerate(stream.bursts() if by_burst else stream.chunks(span)):
                 generator = keyed_generator("channel", seed, index, device=place)
-                sent = torch.from_numpy(x).to(place).reshape(1, -1, n)
-                with torch.no_grad():
-                    y, known, _ = carrier.transmit(sent, conditions, PlainFades(), generator)
-                if write_csi is not None:
-                    # A user's channel may leave the noise out.
-                    noise = conditions.noise_power.expand(sent.shape[1])
-                    rows = CSI(**{"noise_power": noise, **known[0].known()})
-                    write_csi(y[0].cpu(), rows.map(torch.Tensor.cpu))
-                yield y.reshape(1, -1).numpy(force=True)
+                uses = len(x) if by_burst else min(span * n, len(x))
+                y, csi = _transmitted(x, uses, carrier, conditions, generator)
+                if write_csi:
+                    blocks = torch.arange(len(x))[(len(x) - stream.count) % n :: n]
+                    write_csi(y, csi[blocks // uses])
+                yield y
                 if on_progress is not None:
                     on_progress(f"{stream.count:,} symbols", source.share_read)
 
@@ -174,7 +185,38 @@ def apply_channel(
         for samples in pulse.shaped(received()):
             write(samples / np.float32(full_scale))
     ebn0_db = level.ebn0_db if header else None
-    return Carried(stream.count, carrier.name, link, ebn0_db, esn0_db, level.rsi_db, csi_file)
+    return Carried(
+        stream.count, carrier.name, link, by_burst, ebn0_db, esn0_db, level.rsi_db, csi_file
+    )
+
+
+def _resolved(asked: Link, header: Header | None, framed: bool) -> tuple[Link, bool]:
+    """The link, and whether its gains are drawn for each burst, as they may be if `framed`."""
+    memory, coherent = (header.link, header.coherent) if header else (None, True)
+    channel = asked.implied_channel() or (memory.channel if memory else None)
+    needs_frames = any((asked.loop, asked.paths, asked.doppler))
+    if framed and asked.coherence is None and (channel == "relay" or needs_frames):
+        blocks = FrameLayout.of(header).symbols // header.n if header else _NOMINAL_BLOCKS
+        running = replace(asked, coherence=blocks)
+        # Some options exist only on the papers' link, such as a fixed gain that can run away.
+        with suppress(*[] if needs_frames or asked.antennas else [InputError]):
+            return running.resolve(memory, coherent=coherent), True
+    return asked.resolve(memory, coherent=coherent), False
+
+
+@torch.no_grad()
+def _transmitted(
+    x: Complex, uses: int, channel: Channel, conditions: Conditions, generator: torch.Generator
+) -> tuple[Complex, CSI]:
+    """What each antenna receives of `x`, with new gains every `uses`, and a row of CSI for each."""
+    sent = torch.from_numpy(np.pad(x, (0, -len(x) % uses))).reshape(1, -1, uses)
+    y, csi, _ = channel.transmit(sent.to(generator.device), conditions, PlainFades(), generator)
+    # A user's channel may leave the noise out.
+    known = {"noise_power": conditions.noise_power.expand(sent.shape[1]), **csi[0].known()}
+    # The file has columns for these alone, and what came before a frame is in the recording.
+    kept = {field.name for field in fields(CSI)} - {"before"}
+    y = y.reshape(sent.shape[1], -1, uses).transpose(0, 1).flatten(1)[:, : len(x)]
+    return y.numpy(force=True), CSI(**{name: known[name] for name in known if name in kept})
 
 
 def _csi_place(asked: Place | None, output: Place, plain: bool, overwrite: bool) -> Place | None:

@@ -79,7 +79,8 @@ class Estimates:
     def of(cls, done: Demodulated, index: int, clock: float, swapped: bool) -> "Estimates":
         frequency = math.remainder(done.frequency[index] / (2 * math.pi), 1)
         snr_db = -to_db(max(float(done.noise[index]), 1e-30))
-        return cls(snr_db, frequency, 1e6 * float(clock), bool(swapped), done.loops[index])
+        loop = done.loops.get(int(done.blocks.rows[index]), ())
+        return cls(snr_db, frequency, 1e6 * float(clock), bool(swapped), loop)
 
     @property
     def echoes(self) -> str:

@@ -9,7 +9,7 @@ from typing import IO, Unpack
 
 from shortblock.core.errors import InputError, RunError
 from shortblock.core.link import Link
-from shortblock.radio.csi_file import CsiFile, csi_path, mark_of
+from shortblock.radio.csi_file import MARKED_SAMPLES, CsiFile, csi_path, mark_of
 from shortblock.radio.deliveries import Deliveries
 from shortblock.radio.frame_reader import FrameReader
 from shortblock.radio.framing import Framing, ModemSource, check_keywords, modem_for
@@ -232,11 +232,16 @@ def open_frames(
     beside = None if is_stream(place) or asked.csi or csi_file else csi_path(place)
     if beside and beside.is_file():
         first = Recording(place, stack, options.get("format"), options.get("antennas"))
-        csi_file = beside if CsiFile(beside, stack).mark == mark_of(first.read(256)) else None
-    if csi_file and not CsiFile(csi_file, stack).is_by_block:
+        csi_file = (
+            beside if CsiFile(beside, stack).mark == mark_of(first.read(MARKED_SAMPLES)) else None
+        )
+    if csi_file and (told := CsiFile(csi_file, stack)).by_burst:
         csi_file = None
-    if csi_file and (pulse.is_shaped or recording.about.antennas > 1):
-        raise InputError(f"{csi_file} is for one antenna at one sample a symbol: give --csi none")
+    if csi_file and (pulse.is_shaped or recording.about.antennas != (told.link.antennas or 1)):
+        raise InputError(
+            f"{csi_file} is for {told.link.antennas or 1} antenna(s) at one sample a symbol: give "
+            "--antennas or --csi none"
+        )
     long = (recording.length or 0) > _LONG * pulse.sps
     framing = Framing.of(modem_for(modem, options, long=long))
     return FrameReader(framing, recording, pulse, csi_file, asked, stack)

@@ -68,8 +68,8 @@ class Preamble:
         """That of one start, without the predictor."""
         y = front.cut(Arrivals.at([start], swapped), 0, len(self)).symbols(0, len(self))
         u = np.sign(y[0] * self.symbols.conj())
-        steps = [np.vecdot(u[:, :-lag], u[:, lag:]).sum() for lag in _LAGS]
-        return float(np.vdot(steps, steps).real / u.size)
+        steps = [np.sign(np.vecdot(u.T[:-lag], u.T[lag:])).sum() for lag in _LAGS]
+        return float(np.vdot(steps, steps).real / len(self))
 
     def scores(self, front: FrontEnd, first: int, count: int) -> Real:
         """`[2, starts]`, with I and Q straight and swapped. Pulses have two starts a symbol."""
@@ -82,11 +82,13 @@ class Preamble:
         u = torch.nn.functional.pad(u, (0, -count % hop + max(_LAGS)))
         total = torch.zeros((), dtype=torch.float32)
         for lag, spectra in zip(_LAGS, self._spectra, strict=True):
-            steps = (u[..., lag:] * u[..., :-lag].conj()).sum(2).unfold(2, self._fft_size, hop)
+            steps = u[..., lag:] * u[..., :-lag].conj()
+            steps = steps.sum(2).sgn() if len(y) > 1 else steps[:, :, 0]
+            steps = steps.unfold(2, self._fft_size, hop)
             sums = torch.view_as_real(torch.fft.ifft(torch.fft.fft(steps) * spectra)[..., :hop])
             total = sums.square().add_(total)
         scores = (total[..., 0] + total[..., 1]).amax(1).flatten(2)[..., :count]
-        return (scores.transpose(1, 2).flatten(1) / (len(self) * len(y))).numpy()
+        return (scores.transpose(1, 2).flatten(1) / len(self)).numpy()
 
     def phases(self, y: Complex) -> Complex:
         """`[..., order + count]` → `[2, ..., count]`: y/|y|, and the same after the predictor."""

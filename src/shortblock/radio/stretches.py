@@ -7,11 +7,14 @@ import numpy as np
 
 from shortblock.core.errors import InputError
 from shortblock.radio import layout, packet_format
+from shortblock.radio.frame_search import FrameFinder
 from shortblock.radio.front_end import Arrivals, FrontEnd
 from shortblock.radio.samples import Complex
+from shortblock.radio.search import SURE
 from shortblock.radio.survey import Survey
 
 CHUNK_SYMBOLS = 2**18
+_LONGEST_STRETCH = 2**14
 
 
 class SymbolStream:
@@ -33,7 +36,30 @@ class SymbolStream:
         if not self._size:
             raise InputError(f"{name} starts with nothing but zeros: cut them off")
 
-    def chunks(self, multiple: int = 1) -> Iterator[Complex]:
+    def bursts(self) -> Iterator[Complex]:
+        """All of it, cut so that each frame or packet lies in one stretch, and no two do."""
+        header = self.first.header if self.first else None
+        symbols = layout.FrameLayout.of(header).symbols if header else 0
+        finder, cursor = FrameFinder(self.front, symbols), -1
+        longest = max(symbols, _LONGEST_STRETCH)
+        for _ in self._arrivals():
+            if header:
+                cuts = np.add.outer(finder.frames().start, [0, symbols]).ravel().tolist()
+                cursor = finder.cursor
+            else:
+                # A packet's length in symbols depends on its modem, so it lasts until the next.
+                horizon = packet_format.PREAMBLE.horizon(self.front)
+                seen = packet_format.PREAMBLE.find(self.front, cursor, horizon, SURE)
+                cuts, cursor = [each.start for each in seen], max(cursor, horizon)
+            for cut in cuts:
+                while (count := min(round(cut - self._time), self._left, longest)) > 0:
+                    yield self._take(count)
+            while cursor - self._time >= longest:
+                yield self._take(longest)
+        while self._left > 0:
+            yield self._take(min(self._left, longest))
+
+    def chunks(self, multiple: int) -> Iterator[Complex]:
         """All of it, in chunks of a `multiple` of blocks. Zeros fill the last to whole blocks."""
         size = max(CHUNK_SYMBOLS // (multiple * self.n), 1) * multiple * self.n
         for _ in self._arrivals():

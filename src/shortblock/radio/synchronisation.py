@@ -18,9 +18,12 @@ from shortblock.radio.search import Preamble
 from shortblock.radio.tracking import Tracker
 
 MAX_CLOCK_OFFSET = 500e-6
-_TIMINGS = np.linspace(-0.375, 0.375, 7)  # symbols from a sighting, which is good to half of one
+# In symbols, coarse and then fine. A sighting is up to one out if the signal is far off centre.
+_SHIFTS, _TIMINGS = np.linspace(-1, 1, 5), np.linspace(-0.375, 0.375, 7)
 _DRIFT_STEPS = 4  # a symbol, in the search for the clock
 _NUDGE = 1 / 16  # symbols, for the slope of the signal
+# Below this share of its taps, a linear equaliser is within 0.03 dB of any other.
+_FAINT_ECHO = 0.007
 _MIN_NOISE, _MAX_NOISE = 1e-5, 1e6
 
 
@@ -62,23 +65,20 @@ class Synchronised(NamedTuple):
     clock: Real
     """By what share the transmitter's clock is faster."""
     start: Real
+    profile: Real
+    """`[bursts, BEFORE + 1 + AFTER]`: each tap's share of the equaliser, from the latest path's."""
     echoing: Index
-    """The bursts that needed more than one tap."""
+    """The bursts that have an echo."""
     y: Complex
     """Those, `[echoing, antennas, BEFORE + symbols + AFTER]`, with all undone but their echoes."""
 
 
 def acquire(front: FrontEnd, preamble: Preamble, sighted: Arrivals) -> Arrivals:
     """Tune and time each burst by its preamble."""
-    length, order = len(preamble), preamble.order
-    y = front.cut(sighted, -order, length).symbols(-order, order + length)
-    size = 2 ** math.ceil(math.log2(8 * length))
-    turning = preamble.phases(y) * preamble.symbols.conj().astype(np.complex64)
-    spectra = np.abs(torch.fft.fft(torch.from_numpy(turning), size).numpy()) ** 2
-    frequency = 2 * np.pi * np.fft.fftfreq(size)[spectra.sum(2).max(0).argmax(1)]
-    tuned = replace(sighted, frequency=frequency)
+    tuned, length = _tuned(front, preamble, sighted, np.zeros(1)), len(preamble)
     if not front.pulse.is_shaped:
         return tuned
+    tuned = _tuned(front, preamble, tuned, _SHIFTS)
     cut, places = front.cut(tuned, -BEFORE - 1, length + AFTER + 1), np.arange(length)
     fits = (Equaliser.fit(*_read(cut, at, length), places, preamble.symbols) for at in _TIMINGS)
     return replace(tuned, start=tuned.start + _TIMINGS[np.argmax([f.evidence for f in fits], 0)])
@@ -125,7 +125,9 @@ def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronis
     z *= gain.conj() * (1 / power)
     noise = (noise[:, None].astype(np.float32) / power).clip(_MIN_NOISE, _MAX_NOISE)
 
-    echoing = np.flatnonzero(equaliser.taps > 1)
+    profile = (np.abs(equaliser.weights) ** 2).sum(1)
+    profile /= profile.sum(1, keepdims=True) + 1e-100
+    echoing = np.flatnonzero(profile.sum(1) - profile[:, BEFORE] > _FAINT_ECHO)
     y = y[echoing]
     if len(echoing):
         tone = cut.offset_tone(first - BEFORE * period, y.shape[2], period)[echoing]
@@ -135,7 +137,20 @@ def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronis
         y = equaliser[echoing].without_offset(y, tone) * undone[:, None]
     frequency = arrivals.frequency + frequency / period
     start = arrivals.start + first
-    return Synchronised(z, noise, gain, frequency, 1 / period - 1, start, echoing, y)
+    return Synchronised(z, noise, gain, frequency, 1 / period - 1, start, profile, echoing, y)
+
+
+def _tuned(front: FrontEnd, preamble: Preamble, arrivals: Arrivals, shifts: Real) -> Arrivals:
+    """Moved to the one of `shifts`, and to the frequency, at which the preamble adds up best."""
+    length, order = len(preamble), preamble.order
+    cut = front.cut(arrivals, -order, length)
+    y = np.stack([cut.symbols(shift - order, order + length) for shift in shifts], 1)
+    size = 2 ** math.ceil(math.log2(8 * length))
+    turning = preamble.phases(y) * preamble.symbols.conj().astype(np.complex64)
+    spectra = np.abs(torch.fft.fft(torch.from_numpy(turning), size).numpy()) ** 2
+    shift, line = np.divmod(spectra.sum(3).max(0).reshape(len(y), -1).argmax(1), size)
+    frequency = arrivals.frequency + 2 * np.pi * np.fft.fftfreq(size)[line]
+    return replace(arrivals, start=arrivals.start + shifts[shift], frequency=frequency)
 
 
 def _read(
