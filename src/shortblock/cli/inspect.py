@@ -18,6 +18,7 @@ def inspect(
     ],
     labels: options.Labels = None,
     layout: options.Layout = None,
+    matrix: options.Matrix = None,
     esn0: Annotated[
         float | None, option("DB", "Add the MI and GMI on awgn at this Es/N0.", "--esn0")
     ] = None,
@@ -37,7 +38,9 @@ def inspect(
         check_picture_path(output)
     readings.LOG.disabled = True  # the table itself says how a file was read
     try:
-        found = sb.inspect(modem, esn0=esn0, reach=reach, labels=labels, layout=layout)
+        found = sb.inspect(
+            modem, esn0=esn0, reach=reach, labels=labels, layout=layout, matrix=matrix
+        )
     finally:
         readings.LOG.disabled = False
     print(dumps(found.to_dict(), indent=2) if json else found)

@@ -7,7 +7,7 @@ import typer
 
 import shortblock as sb
 from shortblock.cli.curve_options import Names, Pool, labels_of
-from shortblock.cli.options import Labels, Layout, option
+from shortblock.cli.options import Labels, Layout, Matrix, option
 
 
 def plot(
@@ -38,6 +38,7 @@ def plot(
     ] = None,
     labels: Labels = None,
     layout: Layout = None,
+    matrix: Matrix = None,
     name: Names = None,
     pool: Pool = False,
     title: Annotated[
@@ -52,7 +53,7 @@ def plot(
     from shortblock.modems.loading import load_each
     from shortblock.report.theory_lines import TheoryWarning
 
-    modems = load_each(modem or [], labels=labels, layout=layout)
+    modems = load_each(modem or [], labels=labels, layout=layout, matrix=matrix, collapsed=True)
     with warnings.catch_warnings(record=True) as notes:
         warnings.simplefilter("always", TheoryWarning)
         sb.plot(

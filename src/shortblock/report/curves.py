@@ -33,7 +33,7 @@ _Y_AXES = ("ber", "bler", "mi")
 
 
 def plot(
-    results: "Sources | Trained | Sequence[Trained]",
+    results: Sources | Trained | Sequence[Trained],
     *,
     x: str | None = None,
     y: str | None = None,

@@ -7,14 +7,12 @@ from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from shortblock.core.errors import InputError
-from shortblock.core.modem import Modem
 from shortblock.core.text import aligned
 from shortblock.modems.checks import evaluating
-from shortblock.modems.loading import load
+from shortblock.modems.loading import ModemSource, load
 from shortblock.modulation.geometry import Geometry, measure_geometry, unit_energy
 from shortblock.modulation.information import (
     ESN0_LIMIT_DB,
@@ -134,21 +132,23 @@ class Inspection(Geometry):
 
 
 def inspect(
-    modem: Modem | str | PathLike[str] | ArrayLike,
+    modem: ModemSource,
     *,
     esn0: float | None = None,
     reach: float | None = None,
     labels: str | PathLike[str] | None = None,
     layout: str | None = None,
+    matrix: str | None = None,
 ) -> Inspection:
     """A codebook's distances and labelling, and on request its information on `awgn`.
 
     Args:
-        modem: Anything that `load` takes, with k up to 16.
+        modem: Anything that `load` takes, with k up to 16. A collapsed model will do.
         esn0: An Es/N0 in dB, at which to add the MI and GMI.
         reach: A share of k, such as 0.8, to add the Es/N0 at which MI and GMI get there.
         labels: A file of labels for a codebook file.
         layout: What a codebook file leaves open, as for `load`.
+        matrix: `parity` or `generator`, for a code's file that does not show which it is.
 
     >>> round(inspect("16qam").second_moment, 4)
     2.5
@@ -157,7 +157,7 @@ def inspect(
         raise InputError(f"esn0 must be one level within ±{ESN0_LIMIT_DB:g} dB, not {esn0!r}")
     if reach is not None and not (isinstance(reach, Real) and 0.01 <= reach <= 0.99):
         raise InputError(f"reach must be a share of k from 0.01 to 0.99, not {reach!r}")
-    loaded = load(modem, labels=labels, layout=layout)
+    loaded = load(modem, labels=labels, layout=layout, matrix=matrix, collapsed=True)
     with evaluating(loaded):
         codebook = unit_energy(loaded.codebook)
     levels = None

@@ -64,7 +64,7 @@ def theory_lines(
 
     A name that fits no curve is refused, and one that misses some warns. `all` is whatever fits.
     """
-    given, curves = [load(modem) for modem in modems], [each.points for each in series]
+    given, curves = [load(each, collapsed=True) for each in modems], [s.points for s in series]
     subjects = [Subject(curve[0], y, given) for curve in curves]
     wanted = [kind for name in names for kind in (THEORIES if name == "all" else [name])]
     snr = min(("ebn0_db", "esn0_db"), key=lambda f: len({getattr(c[0], f) for c in curves}))

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from statistics import fmean
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from shortblock.core.errors import InputError
 from shortblock.simulation.naming import LINK_FIELDS, describe, differing, modem_name
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.store import read_results
 
-Sources: TypeAlias = "Result | str | PathLike[str] | Sequence[Sources]"
+_Source = Result | str | PathLike[str]
+Sources = _Source | Sequence[_Source | Sequence[_Source]]
 """Results, a result file, or lists of those."""
 
 LEVELS = {"ebn0": "ebn0_db", "rsi": "rsi_db", "csi_quality": "csi_quality"}
