@@ -23,6 +23,7 @@ _HOMES = {
     "SionnaDemapper": "export.sionna_blocks",
     "SionnaMapper": "export.sionna_blocks",
     "apply_channel": "radio.propagation",
+    "compare": "simulation.comparison",
     "decode_file": "radio.receiver",
     "decode_frames": "detection.frames",
     "decode_llrs": "radio.receiver",
@@ -32,6 +33,7 @@ _HOMES = {
     "load": "modems.loading",
     "merge": "simulation.store",
     "plot": "report.curves",
+    "rate_table": "simulation.comparison",
     "read_results": "simulation.store",
     "simulate": "simulation.sweep",
     "study": "studies.runner",
@@ -64,6 +66,8 @@ if TYPE_CHECKING:
     from shortblock.radio.sender import encode_file as encode_file
     from shortblock.report.curves import plot as plot
     from shortblock.report.inspection import inspect as inspect
+    from shortblock.simulation.comparison import compare as compare
+    from shortblock.simulation.comparison import rate_table as rate_table
     from shortblock.simulation.results import Results as Results
     from shortblock.simulation.store import merge as merge
     from shortblock.simulation.store import read_results as read_results

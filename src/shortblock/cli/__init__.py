@@ -9,6 +9,7 @@ import typer
 
 from shortblock import __version__
 from shortblock.cli.channel import channel
+from shortblock.cli.compare import compare
 from shortblock.cli.decode import decode
 from shortblock.cli.encode import encode
 from shortblock.cli.export import export
@@ -28,7 +29,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (train, simulate, plot, inspect, study, merge, encode, channel, decode, export):
+for command in (
+    *(train, simulate, plot, compare, inspect, study, merge),
+    *(encode, channel, decode, export),
+):
     app.command()(command)
 
 

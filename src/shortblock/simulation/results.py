@@ -1,6 +1,7 @@
 """Measured points, as flat rows that carry their own counts."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
@@ -17,6 +18,8 @@ from shortblock.simulation.counts import (
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from shortblock.simulation.comparison import Comparison
 
 
 @dataclass(frozen=True)
@@ -156,6 +159,28 @@ class Results(list[Result]):
         import pandas as pd
 
         return pd.DataFrame(self.rows(), columns=[column.name for column in fields(Result)])
+
+    def compare(
+        self,
+        *,
+        ber: float | None = None,
+        bler: float | None = None,
+        reference: str | None = None,
+        names: Mapping[str, str] | None = None,
+        pool: bool = False,
+    ) -> "Comparison":
+        """The Eb/N0 that each curve needs for an error rate, and the gains between the curves.
+
+        Args:
+            ber: The bit error rate to reach.
+            bler: The block error rate to reach, in place of `ber`.
+            reference: The curve that gains are over; by default the first.
+            names: Labels for the curves, as for `shortblock.compare`.
+            pool: Whether to join the training seeds of a design.
+        """
+        from shortblock.simulation.comparison import compare
+
+        return compare(self, ber=ber, bler=bler, reference=reference, names=names, pool=pool)
 
     def merged(self, newer: list[Result]) -> "Results":
         """These points and `newer`, with the samples of the same point joined."""

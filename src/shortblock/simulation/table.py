@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 from shortblock.core.text import aligned
 from shortblock.simulation.naming import LINK_FIELDS, describe, differing, modem_name, trial_name
 from shortblock.simulation.results import Result
+from shortblock.simulation.series import distinct
 
 Column = tuple[str, Callable[[Result], str]]
+_SHARED = ("k", "n", *LINK_FIELDS)
 _TRIAL_RATES = {"block": "BLER", "frame": "FER", "block/frame": "BLER/FER"}
 
 
@@ -14,11 +16,10 @@ def format_table(results: Sequence[Result]) -> str:
     """What all points share, as a heading, then a row for each."""
     if not results:
         return "no points"
-    shared = ("k", "n", *LINK_FIELDS)
-    varied = differing(results, shared)
+    varied = differing(results, _SHARED)
     trial = trial_name(results)
     on_relay = any(result.relay_power is not None for result in results)
-    columns: list[Column] = [("modem", modem_name)]
+    columns: list[Column] = [("modem", _names(results))]
     columns += [_field(name.replace("_", " "), name, "") for name in varied]
     columns += [_field("Eb/N0", "ebn0_db", ".4g"), _field("Es/N0", "esn0_db", ".2f")]
     if any(result.rsi_db is not None for result in results):
@@ -46,8 +47,17 @@ def format_table(results: Sequence[Result]) -> str:
 
     rows = [[title for title, _ in columns]]
     rows += [[cell(result) for _, cell in columns] for result in results]
-    heading = describe(results[0], [name for name in shared if name not in varied])
+    heading = describe(results[0], [name for name in _SHARED if name not in varied])
     return f"{heading}; levels in dB\n{aligned(rows)}"
+
+
+def _names(results: Sequence[Result]) -> Callable[[Result], str]:
+    """A retrained model keeps its file's name, so curves that no column tells apart get numbers."""
+    curves = {(modem_name(result), result.curve): result for result in results}
+    titles = [modem_name(one) + describe(one, _SHARED) for one in curves.values()]
+    marks = (new.removeprefix(old) for old, new in zip(titles, distinct(titles), strict=True))
+    names = {key: key[0] + mark for key, mark in zip(curves, marks, strict=True)}
+    return lambda result: names[modem_name(result), result.curve]
 
 
 def _field(title: str, name: str, style: str) -> Column:
