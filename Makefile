@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench catalogue
+.PHONY: demo test lint docs bench catalogue
 
 demo: .venv/.installed
 	mkdir -p demo
@@ -11,7 +11,7 @@ demo: .venv/.installed
 		--channel relay --ebn0 30 --rsi -60:10:20 -o demo/results.csv
 	$(BIN)/shortblock plot demo/results.csv -o demo/ber.png
 
-test: lint
+test: lint docs
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
 
 lint: .venv/.installed-dev
@@ -19,6 +19,9 @@ lint: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed-dev
+	$(BIN)/mkdocs build
 
 bench: .venv/.installed .venv-keras/.installed
 	$(BIN)/python benchmarks/relay_speed.py --keras .venv-keras/bin/python

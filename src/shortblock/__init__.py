@@ -9,14 +9,16 @@ __version__ = "0.2.0"
 _HOMES = {
     "CSI": "core.csi",
     "Channel": "core.channel",
+    "Code": "fec.code",
     "Conditions": "core.channel",
+    "Decoder": "fec.code",
     "IncompleteFileError": "radio.receiver",
-    "Packet": "radio.packet_reader",
-    "decode_packets": "radio.packet_reader",
     "InputError": "core.errors",
+    "LinearCode": "fec.linear",
     "Link": "core.link",
     "Modem": "core.modem",
     "OuterCoded": "modems.outer",
+    "Packet": "radio.packet_reader",
     "Receiver": "core.receiver",
     "Reception": "core.channel",
     "Results": "simulation.results",
@@ -27,10 +29,12 @@ _HOMES = {
     "decode_file": "radio.receiver",
     "decode_frames": "detection.frames",
     "decode_llrs": "radio.receiver",
+    "decode_packets": "radio.packet_reader",
     "encode_file": "radio.sender",
     "export_modem": "export.api",
     "inspect": "report.inspection",
     "load": "modems.loading",
+    "load_code": "fec.names",
     "merge": "simulation.store",
     "plot": "report.curves",
     "rate_table": "simulation.comparison",
@@ -55,6 +59,10 @@ if TYPE_CHECKING:
     from shortblock.export.api import export_modem as export_modem
     from shortblock.export.sionna_blocks import SionnaDemapper as SionnaDemapper
     from shortblock.export.sionna_blocks import SionnaMapper as SionnaMapper
+    from shortblock.fec.code import Code as Code
+    from shortblock.fec.code import Decoder as Decoder
+    from shortblock.fec.linear import LinearCode as LinearCode
+    from shortblock.fec.names import load_code as load_code
     from shortblock.modems.loading import load as load
     from shortblock.modems.outer import OuterCoded as OuterCoded
     from shortblock.radio.packet_reader import Packet as Packet

@@ -73,7 +73,7 @@ def test_the_peak_to_average_power_is_a_column():
 def test_two_curves_never_share_a_name():
     first, second = sb.load("qpsk"), sb.load(torch.tensor([1, -1, 2j, -2j]))
     second.name = "qpsk"
-    assert "qpsk #2" in repr(sb.simulate([first, second], **QUICK))
+    assert "qpsk:exact #2" in repr(sb.simulate([first, second], **QUICK))
 
 
 def test_results_stay_results():

@@ -57,6 +57,12 @@ def check_modem(modem: Modem, channel: Channel, *, trained: bool = True) -> None
             check_energy(modem)
         trials = 256 if modem.design is None and modem.blocks == 1 else 2
         bits, reception = probe(modem, channel, _GOOD_LINK, trials)
+        if (shape := tuple(reception.y.shape[1:])) != modem.y_shape:
+            fix = f"set self.y_shape = {shape} in it" if modem.design is None else "use your own"
+            raise InputError(
+                f"{channel.name} delivers blocks of shape {list(shape)}, and the modem "
+                f"{modem.name} takes {list(modem.y_shape)}: {fix}"
+            )
         try:
             llr = modem.decode(reception.y, reception.csi)
         except MissingCSIError as error:

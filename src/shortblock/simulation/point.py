@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 
 from shortblock.core.channel import Fades, Level
+from shortblock.core.labels import MAX_TABLE_BITS
 from shortblock.core.random_streams import private_global_seed
 from shortblock.core.units import from_db, noise_power, to_db
 from shortblock.io.model_file import content_hash
@@ -33,7 +34,9 @@ class Point:
         curve, modem, level = self.curve, self.curve.modem, self.level
         rsi = 0.0 if level.rsi_db is None else from_db(level.rsi_db)
         deep = self._noise_power * (1 + rsi) < SHALLOWEST_DEPTH
-        short = modem.blocks == 1 and curve.channel.fade_count(modem.n) > 0
+        # It makes about three gains deep, and a code that spans many needs far more to fail.
+        most = 32 if modem.k // modem.blocks_in_frame <= MAX_TABLE_BITS else 16
+        short = modem.blocks == 1 and 0 < curve.channel.fade_count(modem.n) <= most
         return ImportanceSampledFades() if curve.weighted and short and deep else PlainFades()
 
     @cached_property

@@ -16,12 +16,13 @@ from shortblock.core.modem import Modem
 from shortblock.core.random_streams import checked_seed
 from shortblock.core.sweeps import Sweep, parse_sweep
 from shortblock.core.units import to_db
+from shortblock.fec.names import names_file
 from shortblock.links.choice import asked_link, shared_link, simulation_channel
 from shortblock.links.transmission import ChannelSource
 from shortblock.modems.checks import WithheldCSIError, check_modem
 from shortblock.modems.framed import on_link
-from shortblock.modems.loading import load_each
-from shortblock.modems.outer import OuterCoded, inner_of, outer_size
+from shortblock.modems.loading import ModemSource, file_kind, load_each
+from shortblock.modems.outer import OuterCoded, inner_of, outer_code
 from shortblock.simulation.chunks import chunk_blocks
 from shortblock.simulation.curve import Curve
 from shortblock.simulation.engine import Target
@@ -44,7 +45,7 @@ class SimulationRequest:
     (6, 4.0)
     """
 
-    modems: Any
+    modems: ModemSource | Iterable[ModemSource]
     channel: ChannelSource | None = None
     link: Link = field(default_factory=Link)
     """The options of the link."""
@@ -94,6 +95,10 @@ class SimulationRequest:
             whole_number("max_blocks", self.max_blocks, least, 10**15)
         return [Target(point, limits, seed) for point in self._points(curves)]
 
+    @property
+    def _matrix_of_outer(self) -> str | None:
+        return self.matrix if names_file(str(self.outer)) else None
+
     def _modems(self) -> list[Modem]:
         modems: Any = self.modems
         single = isinstance(modems, str | PathLike | Modem) or hasattr(modems, "ndim")
@@ -101,7 +106,10 @@ class SimulationRequest:
             raise InputError(
                 f"cannot simulate a {type(modems).__name__}: subclass shortblock.Modem"
             )
-        loaded = load_each([modems] if single else modems, labels=self.labels, layout=self.layout)
+        sources = [modems] if single else list(modems)
+        shared = self._matrix_of_outer is None or "code" in map(file_kind, sources)
+        matrix = self.matrix if shared else None
+        loaded = load_each(sources, labels=self.labels, layout=self.layout, matrix=matrix)
         if not loaded:
             raise InputError("there is nothing to simulate: name at least one modem")
         return loaded
@@ -109,7 +117,8 @@ class SimulationRequest:
     def _curves(self, beside: Iterable[Link]) -> list[Curve]:
         decision = one_of("decision", self.decision, ("bit", "codeword"))
         asked, own = asked_link(self.link, self.channel)
-        size, modems = outer_size(self.outer, self.outer_k, self.outer_n), self._modems()
+        code = outer_code(self.outer, self.outer_k, self.outer_n, self._matrix_of_outer)
+        modems = self._modems()
         trained = [modem.link for modem in modems if modem.link]
         shared = shared_link([*trained, *beside])
         default = "relay" if self.rsi is not None else None
@@ -122,11 +131,19 @@ class SimulationRequest:
                 bound, channel = _bound(modem, asked, own, companion, default)
             except WithheldCSIError:
                 bound, channel = _bound(modem, asked, own, replace(companion, csi=None), default)
-            if size:
-                bound = OuterCoded(bound, *size)
-            if decision == "codeword" and isinstance(bound, OuterCoded):
-                raise InputError("an outer code decides bit by bit: leave out --decision codeword")
+            if code is not None:
+                bound = OuterCoded(bound, code=code)
+            if (
+                decision == "codeword"
+                and isinstance(bound, OuterCoded)
+                and not bound.decides_codewords
+            ):
+                raise InputError(
+                    "an outer LDPC code decides bit by bit: leave out --decision codeword"
+                )
+            # A result says how its bits were really decided.
             rule = decision if bound.decides_codewords else "bit"
+            rule = rule if bound.has_soft_output else "codeword"
             curves.append(Curve(bound, channel, rule, self.weighted))
         return curves
 

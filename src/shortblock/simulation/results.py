@@ -153,9 +153,11 @@ class Results(list[Result]):
         return Results([*self, *other])
 
     def rows(self) -> list[dict[str, Any]]:
+        """Each point as a dict of its columns."""
         return [asdict(result) for result in self]
 
     def to_dataframe(self) -> "pd.DataFrame":
+        """A row for each point."""
         import pandas as pd
 
         return pd.DataFrame(self.rows(), columns=[column.name for column in fields(Result)])

@@ -37,7 +37,11 @@ class _Stored(Setting):
 
 
 def read_results(path: str | PathLike[str]) -> Results:
-    """The points in a result file."""
+    """The points in a result file.
+
+    Args:
+        path: A .csv or .json file that `simulate` or `merge` wrote, or a spreadsheet's copy of it.
+    """
     return _parse(Path(path), _read_rows(Path(path)))
 
 
@@ -80,6 +84,10 @@ def merge(files: Iterable[str | PathLike[str]], output: str | PathLike[str]) -> 
     """Add the points of `files` to `output`, and return all that it then holds.
 
     Samples of one point and one seed overlap, and count once. Those of different seeds add up.
+
+    Args:
+        files: Result files.
+        output: A .csv or .json file, which may hold points already.
     """
     check_output(output)
     add_results(output, [result for file in files for result in read_results(file)])

@@ -1,10 +1,10 @@
 """`simulate`: measure modems over a sweep, adding to what is stored."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, Unpack
+from typing import Unpack
 
 import torch
 
@@ -14,6 +14,7 @@ from shortblock.core.link import LinkOptions
 from shortblock.core.progress import progress
 from shortblock.core.sweeps import Sweep
 from shortblock.links.transmission import ChannelSource
+from shortblock.modems.loading import ModemSource
 from shortblock.simulation.engine import Target, sample
 from shortblock.simulation.naming import describe, modem_name, trial_name
 from shortblock.simulation.request import SimulationRequest, gpu_pays
@@ -48,7 +49,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 def simulate(
-    modems: Any,
+    modems: ModemSource | Iterable[ModemSource],
     *,
     channel: ChannelSource | None = None,
     ebn0: Sweep | None = None,

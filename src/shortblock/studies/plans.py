@@ -1,7 +1,6 @@
 """A study's calls as requests to train and to simulate, planned against what its folder holds."""
 
 import copy
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -10,9 +9,10 @@ from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.designs.plan import TrainingPlan
 from shortblock.designs.request import TrainingRequest
+from shortblock.fec.names import names_file
 from shortblock.io.model_file import read_model
 from shortblock.io.user_code import CLASS_REFERENCE
-from shortblock.modems.loading import load
+from shortblock.modems.loading import file_kind, load
 from shortblock.simulation.engine import Target
 from shortblock.simulation.request import SimulationRequest
 from shortblock.studies.calls import Call, digest_of, hash_of
@@ -21,7 +21,7 @@ from shortblock.studies.reading import located
 from shortblock.studies.tasks import Measurement, Study, Training
 
 Value = TypeVar("Value")
-_READING = ("receiver", "labels", "layout")
+_READING = ("receiver", "labels", "layout", "matrix")
 
 
 class Plans:
@@ -54,7 +54,9 @@ class Plans:
         return self._request(model, self._trained(model.start) if model.start else None).opened()
 
     def modem(self, task: Measurement) -> Modem:
-        reading = {key: task.call.arguments.get(key) for key in _READING}
+        reading: dict[str, Any] = {key: task.call.arguments.get(key) for key in _READING}
+        if file_kind(task.call.arguments.get("modem")) != "code":
+            reading["matrix"] = None  # it is the outer code's
         if task.model is None:
             source = task.call.arguments["modem"]
             return self._once("modem", (source, *reading.values()), lambda: load(source, **reading))
@@ -64,7 +66,9 @@ class Plans:
 
     def targets(self, curve: Measurement) -> list[Target]:
         def plan() -> list[Target]:
-            options = {"max_seconds": math.inf} | self.options(curve)
+            options = self.options(curve)
+            if names_file(str(options.get("outer"))):
+                options["matrix"] = curve.call.arguments.get("matrix")
             with located(f"curve {curve.title}"):
                 request = SimulationRequest.from_keywords(modems=self.modem(curve), **options)
                 targets = request.plan(beside=self._trained_links(curve.labels.get("sweep")))
@@ -109,7 +113,7 @@ class Plans:
 
     def _trained(self, model: Training) -> Modem:
         own = _own_class(model.call.arguments) and self.outline(model).modem
-        return load(self.folder.model(self.key(model)), modem=own or None)
+        return load(self.folder.model(self.key(model)), modem=own or None, collapsed=True)
 
     def _trained_links(self, sweep: object) -> list[Link]:
         """The links that the modems of one sweep were trained for."""
