@@ -154,7 +154,6 @@ def test_measured_gains_hold_for_a_frame(tmp_path):
     np.save(tmp_path / "relay.npy", gains)
     options = {"coherence": 8, "loop": "0,1", "ebn0": 40, "rsi": -3, "max_blocks": 8000}
     [point] = sb.simulate("bpsk:nearest", channel=tmp_path / "relay.npy", **options)
-    # Each pole is 1/√3 and each tap of the response a power of it, at a phase of its own.
     assert 0 < point.ber < 0.05
     assert point.relay_power == pytest.approx(1, rel=0.05)
 

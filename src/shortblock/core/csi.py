@@ -34,8 +34,8 @@ class CSI:
     over adds fields in a subclass, which is a frozen dataclass too.
 
     Args:
-        h: The gain of a direct link, `[..., (antennas,) n or 1]`. In frames the last axis runs
-            over the paths.
+        h: The gain of a direct link, `[..., (antennas,) n or 1]`. In frames it is
+            `[..., (antennas,) (paths)]`.
         h_sr: The gain from source to relay, `[..., (paths)]`.
         h_rd: The gain from relay to destination, `[..., (antennas,) (paths)]`.
         relay_gain: α, the relay's amplification.
