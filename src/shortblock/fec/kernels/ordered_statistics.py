@@ -44,9 +44,11 @@ def decode(llr: Floats, ranking: Places, checks: Words, order: int) -> Flags:
             else:
                 basis[rows[j]], costs[rows[j]] = ranked[j], cost
                 least[j - k + 1] = least[j - k] + cost
-        chosen, rest = _search(columns[:, n].copy(), flips, flip_costs[:k], costs, least, order)
-        for place in chosen:
+        rest = columns[:, n].copy()
+        for place in _search(rest, flips, flip_costs[:k], costs, least, order):
             word[free[place]] ^= True
+            for w in range(size):
+                rest[w] ^= flips[place, w]
         for row in range(n - k):
             word[basis[row]] ^= rest[row >> 6] >> uint64(row & 63) & _ONE != 0
     return words
@@ -77,18 +79,18 @@ def _eliminate(columns: Words) -> Places:
 @kernel
 def _search(
     syndrome: Words, flips: Words, flip_costs: Floats, costs: Floats, least: Floats, order: int
-) -> tuple[Places, Words]:
-    """The cheapest choice of up to `order` flips, and the basis bits that flip with it.
+) -> Places:
+    """The cheapest choice of up to `order` flips, with the basis bits that follow them.
 
     `flip_costs` ascends, and `least[w]` is the least that w basis bits can cost. Both bounds are
     exact, so the answer is that of trying every pattern.
     """
     k, size = len(flip_costs), len(syndrome)
-    best, chosen, rest = _cost(syndrome, costs), np.zeros(0, np.int64), syndrome.copy()
     places, spent = np.zeros(order + 1, np.int64), np.zeros(order + 1, np.float32)
     sums = np.empty((order + 1, size), uint64)
     for w in range(size):
         sums[0, w] = syndrome[w]
+    best, chosen, found = _cost(sums, 0, costs), np.empty(order, np.int64), 0
     for count in range(1, order + 1):
         depth, places[0] = 0, 0
         while depth >= 0:
@@ -109,30 +111,31 @@ def _search(
                         continue
                     for w in range(size):
                         sums[count, w] = sums[depth, w] ^ flips[last, w]
-                    paid += _cost(sums[count], costs)
+                    paid += _cost(sums, count, costs)
                     if paid < best:
-                        places[depth] = last
-                        best, chosen, rest = paid, places[:count].copy(), sums[count].copy()
+                        best, found, places[depth] = paid, count, last
+                        for flip in range(count):
+                            chosen[flip] = places[flip]
             depth -= 1
             places[depth] += 1
-    return chosen, rest
+    return chosen[:found]
 
 
 @kernel
-def _cost(bits: Words, costs: Floats) -> np.float32:
+def _cost(sums: Words, row: int, costs: Floats) -> np.float32:
+    """That of the basis bits in one `row` of `sums`."""
     total = np.float32(0)
-    for w in range(len(bits)):
-        word = bits[w]
-        for row in range(64):
-            total += costs[uint64(64 * w + row)] if word >> uint64(row) & _ONE else np.float32(0)
+    for w in range(sums.shape[1]):
+        word = sums[row, w]
+        for bit in range(64):
+            total += costs[uint64(64 * w + bit)] if word >> uint64(bit) & _ONE else np.float32(0)
     return total
 
 
 @kernel
 def _weight(word: uint64) -> uint64:
-    """The number of ones. LLVM knows this loop, and makes it one instruction."""
-    count = uint64(0)
-    while word:
-        word &= word - _ONE
-        count += _ONE
-    return count
+    """The number of ones. LLVM knows these steps, and makes them one instruction."""
+    word -= word >> _ONE & uint64(0x5555555555555555)
+    word = (word & uint64(0x3333333333333333)) + (word >> uint64(2) & uint64(0x3333333333333333))
+    word = word + (word >> uint64(4)) & uint64(0x0F0F0F0F0F0F0F0F)
+    return word * uint64(0x0101010101010101) >> uint64(56)
