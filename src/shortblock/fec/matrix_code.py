@@ -1,9 +1,11 @@
 """A user's code, from a file of its generator or parity-check matrix."""
 
 import hashlib
+import re
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import torch
 
 from shortblock.core.errors import InputError, one_of
@@ -20,6 +22,10 @@ from shortblock.io.readings import about, announce
 
 # Belief propagation does well where a bit is in few checks.
 _SPARSE_DEGREE = 8
+_WORDS = {
+    "parity": {"h", "pcm", "parity", "check", "checks"},
+    "generator": {"g", "gen", "generator"},
+}
 
 
 class ParityCheckCode(LinearCode):
@@ -55,18 +61,18 @@ class ParityCheckCode(LinearCode):
 def read_code(path: str | PathLike[str], matrix: str | None = None) -> LinearCode:
     """The code in a file. `matrix` says whether that is `parity` or `generator`."""
     asked = matrix and one_of("matrix", matrix, ("parity", "generator"))
+    kind: str | None
     if Path(path).suffix.lower() == ".alist":
         values, kind = read_alist(path), asked or "parity"
     else:
         values, named = read_binary_matrix(path, asked)
         if asked and named and asked != named:
             raise InputError(f"{path} names its matrix as the {named} one: drop --matrix {asked}")
-        if not (asked or named):
+        if not (kind := asked or named or _kind_shown(Path(path), values)):
             raise InputError(
                 f"{path} may be a parity-check or a generator matrix: add --matrix parity or "
                 "--matrix generator"
             )
-        kind = str(asked or named)
     with about(path):
         if values.shape[1] > MAX_BITS:
             raise InputError(f"a code has at most {MAX_BITS:,} bits, not {values.shape[1]:,}")
@@ -77,3 +83,12 @@ def read_code(path: str | PathLike[str], matrix: str | None = None) -> LinearCod
     form = "parity-check" if kind == "parity" else kind
     announce(path, f"a {form} matrix: {code.k} information bits in {code.n}")
     return code
+
+
+def _kind_shown(path: Path, values: gf2.Matrix) -> str | None:
+    """What a word of the file's name says, or else a standard form: H = [P | I], G = [I | P]."""
+    words, rows = set(re.findall("[a-z]+", path.stem.lower())), len(values)
+    ends = {"parity": values[:, -rows:], "generator": values[:, :rows]}
+    kinds = [kind for kind in _WORDS if words & _WORDS[kind]]
+    kinds = kinds or [kind for kind in ends if np.array_equal(ends[kind], np.eye(rows))]
+    return kinds[0] if len(kinds) == 1 else None

@@ -60,17 +60,18 @@ def names_file(text: str) -> bool:
     return bool(re.search(r"[./\\]", text))
 
 
-def split_suffix(text: str) -> tuple[str, str | None]:
+def split_suffix(text: str, base: Path = Path()) -> tuple[str, str | None]:
     """`text`, and the word after its last colon. A path that exists is not split."""
     head, colon, tail = text.rpartition(":")
-    if colon and re.fullmatch(r"[A-Za-z]+\d*", tail) and not exists(text):
+    if colon and re.fullmatch(r"[A-Za-z]+\d*", tail) and not exists(text, base):
         return head, tail
     return text, None
 
 
-def exists(text: str) -> bool:
+def exists(text: str, base: Path = Path()) -> bool:
+    """Whether `text` is the path of something, starting at `base`."""
     try:
-        return bool(text) and Path(text).exists()
+        return bool(text) and (base / text).exists()
     except OSError:
         return False
 

@@ -76,7 +76,7 @@ def in_tiles(
     work: Callable[[Tensor, Tensor], tuple[Tensor, ...]], z: Tensor, precision: Tensor, size: int
 ) -> list[Tensor]:
     """Each result of `work`, joined over tiles of blocks that each have `size` metrics."""
-    rows = tiles(len(z), max((2**20 if z.is_cpu else 2**26) // size, 256))
+    rows = tiles(len(z), max((10**6 if z.is_cpu else 2**26) // size, 256))
     parts = zip(*(work(z[tile], precision[tile]) for tile in rows), strict=True)
     return [torch.cat(part) for part in parts]
 

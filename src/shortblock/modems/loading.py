@@ -2,9 +2,7 @@
 
 import copy
 import inspect
-import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Unpack
@@ -17,13 +15,14 @@ from shortblock.core.link import Link, LinkOptions
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import private_global_seed
 from shortblock.core.receiver import Receiver
-from shortblock.fec.names import FAMILIES, exists, load_code, names_file, split_suffix
+from shortblock.fec.names import FAMILIES, exists, load_code, names_file
 from shortblock.io.arrays import ARRAY_SUFFIXES
 from shortblock.io.codebook_file import read_codebook
 from shortblock.io.model_file import read_model
-from shortblock.io.user_code import CLASS_REFERENCE, load_class
+from shortblock.io.user_code import load_class
 from shortblock.modems.catalogue import catalogue
 from shortblock.modems.coded import CodedModem
+from shortblock.modems.names import OWN_CLASS, ModemName, file_kind
 from shortblock.modems.piloted import Piloted
 from shortblock.modems.receivers import with_receiver
 from shortblock.modems.repeated import repeated
@@ -33,9 +32,6 @@ from shortblock.modulation.textbook import MODULATIONS, SCHEMES
 
 ModemSource = str | PathLike[str] | Modem | Tensor | ArrayLike
 """What `load` takes."""
-
-_CLASS = re.compile(rf"(?P<reference>{CLASS_REFERENCE.pattern})(@(?P<weights>.+))?")
-_WRAPPED = re.compile(r"((?P<count>\d{1,6})x)?(?P<inner>.+?)(\+(?P<pilots>\d{1,6})pilots)?")
 
 
 def load(
@@ -74,8 +70,8 @@ def load(
     """
     _refuse_unused([source], labels, layout, matrix)
     if isinstance(source, str | PathLike):
-        name = _Name.of(fspath(source))
-        opened = name.open(labels, layout, matrix, modem, collapsed or name.collapsed).eval()
+        name = ModemName.of(fspath(source))
+        opened = _open(name, labels, layout, matrix, modem, collapsed or name.collapsed).eval()
         loaded = with_receiver(opened, receiver or name.receiver)
     else:
         loaded = source if isinstance(source, Modem) else CodebookModem.from_codewords(source)
@@ -104,79 +100,28 @@ def load_each(
     ]
 
 
-def file_kind(source: object) -> str | None:
-    """`codebook` or `code`, if `source` names a file of one."""
-    if not isinstance(source, str | PathLike):
-        return None
-    name = _Name.of(fspath(source))
+def _open(
+    name: ModemName,
+    labels: str | PathLike[str] | None,
+    layout: str | None,
+    matrix: str | None,
+    modem: type[Modem] | Modem | None,
+    collapsed: bool,
+) -> Modem:
+    opened: Modem
     if name.modulation:
-        return "code" if names_file(name.core) else None
-    return "codebook" if Path(name.core).suffix.lower() in ARRAY_SUFFIXES else None
-
-
-def files_of(source: str | PathLike[str]) -> list[Path]:
-    """The user's files that the text of a modem names."""
-    core = _Name.of(fspath(source)).core
-    if not exists(core) and (own := _CLASS.fullmatch(core)):
-        return [Path(path) for path in (own["file"], own["weights"]) if path]
-    return [Path(core)] if exists(core) or names_file(core) else []
-
-
-@dataclass(frozen=True)
-class _Name:
-    """`[COUNTx][MODULATION+]CORE[+Npilots][:collapsed][:RECEIVER]`. A path that exists is whole."""
-
-    core: str
-    modulation: str | None = None
-    count: int | None = None
-    pilots: int | None = None
-    collapsed: bool = False
-    receiver: str | None = None
-
-    @classmethod
-    def of(cls, text: str) -> "_Name":
-        suffixes: list[str] = []
-        while not CLASS_REFERENCE.fullmatch(text) and (split := split_suffix(text))[1]:
-            text, suffixes = split[0], [*suffixes, str(split[1]).lower()]
-        chosen = [suffix for suffix in suffixes if suffix != "collapsed"]
-        if len(chosen) > 1:
-            raise InputError(f"{text} takes one receiver, not {' and '.join(chosen)}")
-        ending = "collapsed" in suffixes, next(iter(chosen), None)
-        own = CLASS_REFERENCE.match(text)
-        if exists(own["file"] if own else text) or not (parts := _WRAPPED.fullmatch(text)):
-            return cls(text, None, None, None, *ending)
-        count, pilots = (int(part) if part else None for part in parts.group("count", "pilots"))
-        modulation, plus, code = parts["inner"].partition("+")
-        modulation = modulation.strip().lower()
-        hamming = code.strip().lower() == "hamming"
-        if plus and modulation in MODULATIONS and not hamming and not exists(parts["inner"]):
-            return cls(code, modulation, count, pilots, *ending)
-        return cls(parts["inner"], None, count, pilots, *ending)
-
-    def open(
-        self,
-        labels: str | PathLike[str] | None,
-        layout: str | None,
-        matrix: str | None,
-        modem: type[Modem] | Modem | None,
-        collapsed: bool,
-    ) -> Modem:
-        opened: Modem
-        if self.modulation:
-            opened = CodedModem(self.modulation, load_code(self.core, matrix=matrix))
-        elif Path(self.core).suffix.lower() in ARRAY_SUFFIXES:
-            opened = _imported(self.core, labels, layout)
-        elif exists(self.core):
-            opened = _from_file(Path(self.core), modem, collapsed)
-        elif own := _CLASS.fullmatch(self.core):
-            kind, weights = load_class(own["reference"], Modem), own["weights"]
-            opened = (
-                _from_file(Path(weights), kind, collapsed) if weights else build_modem(kind, {})
-            )
-        else:
-            opened = _built_in(self.core)
-        opened = opened if self.count is None else repeated(opened, self.count)
-        return opened if self.pilots is None else Piloted(opened, self.pilots)
+        opened = CodedModem(name.modulation, load_code(name.core, matrix=matrix))
+    elif name.file_kind == "codebook":
+        opened = _imported(name.core, labels, layout)
+    elif exists(name.core):
+        opened = _from_file(Path(name.core), modem, collapsed)
+    elif own := OWN_CLASS.fullmatch(name.core):
+        kind, weights = load_class(own["reference"], Modem), own["weights"]
+        opened = _from_file(Path(weights), kind, collapsed) if weights else build_modem(kind, {})
+    else:
+        opened = _built_in(name.core)
+    opened = opened if name.count is None else repeated(opened, name.count)
+    return opened if name.pilots is None else Piloted(opened, name.pilots)
 
 
 def _built_in(text: str) -> Modem:

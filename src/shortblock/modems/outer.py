@@ -89,7 +89,7 @@ class OuterCoded(Modem):
         raise InputError("a model file holds no outer code: save the modem's `inner`")
 
     def labels(self, bits: Tensor) -> Tensor:
-        """Bits `[frames, k]` → those of the inner modem's words, in the order sent."""
+        """The inner modem's bits, in the order sent, for the `bits` `[frames, k]`."""
         coded: Tensor = self.code(bits)
         return coded.T.index_select(0, self.order).T.reshape(-1, self.inner.k)
 
@@ -116,12 +116,12 @@ class OuterCoded(Modem):
         return self.deinterleave(decode_in_tiles(self.inner, parts(y, self.inner.n), csi))
 
     def deinterleave(self, llr: Tensor) -> Tensor:
-        """The inner LLRs of whole frames, in the order sent → `[frames, coded bits]`."""
+        """The inner `llr` of whole frames, in the order sent → `[frames, coded bits]`."""
         llr = llr.reshape(-1, len(self.order))
         return llr.new_zeros(len(llr), self.code.n).scatter_add_(1, self.order.expand_as(llr), llr)
 
     def decode_coded(self, llr: Tensor) -> Tensor:
-        """LLRs of the coded bits → LLRs of the information bits.
+        """The `llr` of the coded bits → LLRs of the information bits.
 
         Belief propagation tries a frame that its LLRs do not decode again with them rescaled, so
         calibrated ones lose nothing and others little. Hard decisions have no size of their own.
