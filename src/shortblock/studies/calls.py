@@ -2,17 +2,16 @@
 
 import hashlib
 import json
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from shortblock.core.errors import InputError
 from shortblock.io.sizes import ARRAY_BYTES, check_bytes
 from shortblock.io.user_code import seen_from, sources_of
+from shortblock.modems.names import with_files
 
 NAMING_FILES = ("modem", "design", "start", "channel", "labels", "recording", "loss", "outer")
 # Stored folders name their files by hashes that began with this.
@@ -55,42 +54,21 @@ class StudyFiles:
         """For its hash, each file that is named is in a folder called `prefix` and a number."""
         found, hashed = dict(arguments), dict(arguments)
         digests, folders = dict[str, str](), dict[Path, str]()
+
+        def hashed_name(name: str) -> str:
+            path = self._existing(name)
+            folder = folders.setdefault(path, f"{prefix}{len(folders)}")
+            digests.update({f"{folder}/{at}": d for at, d in self._digests(path).items()})
+            return f"{folder}/{path.name}"
+
         for key in sorted(arguments.keys() & NAMING_FILES):
-            if isinstance(arguments[key], str):
-                found[key] = hashed[key] = ""
-                for text, path in self._parts(arguments[key]):
-                    found[key] += str(path or text)
-                    if path is not None:
-                        folder = folders.setdefault(path, f"{prefix}{len(folders)}")
-                        digests |= {f"{folder}/{at}": d for at, d in self._digests(path).items()}
-                        text = f"{folder}/{path.name}"
-                    hashed[key] += text
+            if isinstance(text := arguments[key], str):
+                found[key] = with_files(text, self.base, lambda name: str(self._existing(name)))
+                hashed[key] = with_files(text, self.base, hashed_name)
         return Call(found, hashed, digests)
 
-    def _parts(self, text: str) -> Iterator[tuple[str, Path | None]]:
-        """`text` in pieces, each with the file that it names, if any.
-
-        A file may stand in `net.py:Net@weights.safetensors:loop` or `4xqpsk+mine.alist`, and may
-        have those marks in its own name. So it is the longest piece between them that exists.
-        """
-        starts = [0, *(mark.end() for mark in re.finditer(r"[@+]|^\d+x", text))]
-        ends = [len(text), *reversed([mark.start() for mark in re.finditer(":", text)])]
-        for start, end in product(starts, ends):
-            if Path(name := text[start:end]).suffix and self._path(name).is_file():
-                yield from [(text[:start], None), (name, self._existing(name))]
-                rest, at, weights = text[end:].partition("@")
-                yield rest + at, None
-                yield from self._parts(weights) if weights else ()
-                return
-        if re.search(r"\.[A-Za-z]", text):
-            self._existing(text)
-        yield text, None
-
-    def _path(self, name: str) -> Path:
-        return self.base / Path(name).expanduser()
-
     def _existing(self, name: str) -> Path:
-        if not (path := self._path(name)).is_file():
+        if not (path := self.base / Path(name).expanduser()).is_file():
             raise InputError(f"no such file: {path} (paths start at the study file's folder)")
         check_bytes(path, ARRAY_BYTES, "a study sends each file to its workers")
         return path
