@@ -42,7 +42,10 @@ class _Settings:
     correction: bool | None = _switch(
         "correction", "matched on the relay: learn past the loop's model."
     )
-    memory: int | None = _flag("N", "matched: bits that a trellis remembers.")
+    informed: bool | None = _switch(
+        "informed", "matched on the relay: read N0 and the RSI level where they are given."
+    )
+    memory: int | None = _flag("N", "matched: bits that a trellis remembers; picks one at any k.")
     epochs: int | None = _flag("N", "autoencoder, vae: passes over the set.")
     samples: int | None = _flag("N", "autoencoder, vae: the size of the set.")
     validation_samples: int | None = _flag("N", "autoencoder, vae: the size of the validation set.")

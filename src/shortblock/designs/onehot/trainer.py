@@ -28,7 +28,7 @@ class OneHotSettings(Schedule):
 
 
 class OneHotTrainer(Trainer[Tensor]):
-    """The cross-entropy of the message, at one Eb/N0 and a fixed learning rate."""
+    """The cross-entropy of the message, at one Eb/N0. The learning rate decays in the last quarter."""
 
     modem: OneHotModem
     single_threaded = replayable = True
@@ -56,3 +56,6 @@ class OneHotTrainer(Trainer[Tensor]):
 
     def optimiser(self) -> torch.optim.Optimizer:
         return keras_adam(self.modem, self.task, self.settings.learning_rate)
+
+    def rate_factor(self, progress: float) -> float:
+        return min(1.0, 4 * (1 - progress))
