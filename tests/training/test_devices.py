@@ -29,6 +29,7 @@ DESIGNS = {
     "autoencoder": _NETWORK,
     "autoencoder-received": _NETWORK | {"rtn_onto": "received", "real": True},
     "autoencoder-rayleigh": _NETWORK | {"channel": "rayleigh", "power": "average"},
+    "autoencoder-frames": _NETWORK | {"coherence": 4, "loop": "1,1"},
     "vae": _VAE,
     "vae-rayleigh": _VAE | {"channel": "rayleigh"},
     "onehot": _STEPS | {"design": "onehot"},

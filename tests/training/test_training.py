@@ -148,7 +148,10 @@ def test_a_collapsed_run_never_takes_the_name_of_a_good_one(cli):
     assert done.status == 1
     assert all(words in done.out for words in ("verdict: collapsed", "C2 fails"))
     assert Path("m.safetensors").read_text() == "a good model"
-    assert sb.load("m.collapsed.safetensors").recipe["verdict"]["status"] == "collapsed"
+    assert (
+        sb.load("m.collapsed.safetensors", collapsed=True).recipe["verdict"]["status"]
+        == "collapsed"
+    )
 
 
 def test_a_diverged_run_leaves_nothing(tmp_path, monkeypatch):

@@ -139,7 +139,7 @@ def train(
         ebn0=ebn0,
         rsi=rsi,
         csi_quality=csi_quality,
-        start=None if start is None else sb.load(start, labels=labels, layout=layout),
+        start=start and sb.load(start, labels=labels, layout=layout, collapsed=True),
         receiver_only=receiver_only,
         recording=recording,
         sps=sps,

@@ -18,7 +18,7 @@ def opened_design(design: DesignSource | None) -> DesignSource | None:
     if isinstance(design, str) and CLASS_REFERENCE.fullmatch(design):
         return load_class(design, Modem)
     if isinstance(design, str) and CLASS_REFERENCE.fullmatch(design.partition("@")[0]):
-        return load(design)
+        return load(design, collapsed=True)
     return design
 
 

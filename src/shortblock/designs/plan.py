@@ -64,7 +64,7 @@ class TrainingPlan:
         self.link: Link = task.channel.link
         self.device, self.steps = task.device, trainer.epochs * trainer.steps_per_epoch
         # A graph would skip the Python of a user's code, and without one a GPU is the slower.
-        trainer.replayable &= modem.gpu_pays and not users
+        trainer.replayable &= trainer.framed(modem).gpu_pays and not users
         self.gpu_pays = trainer.replayable and self.steps * trainer.batch_size >= _WORTH_A_GPU
         modem.name, modem.link = modem.name if design == "own" else design, self.link
 

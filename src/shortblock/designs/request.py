@@ -26,7 +26,8 @@ from shortblock.io.user_code import load_function
 from shortblock.links.choice import open_channel, training_channel
 from shortblock.links.transmission import ChannelSource
 from shortblock.modems.checks import check_modem, evaluating
-from shortblock.modems.loading import load
+from shortblock.modems.framed import on_link
+from shortblock.modems.loading import ModemSource, load
 from shortblock.radio.reading import CaptureOptions
 from shortblock.training.recording import FromRecording
 from shortblock.training.trainer import Loss, Task
@@ -54,7 +55,7 @@ class TrainingRequest:
     ebn0: Sweep | None = None
     rsi: Sweep | None = None
     csi_quality: Sweep | None = None
-    start: object = None
+    start: ModemSource | None = None
     receiver_only: bool = False
     recording: Recording | None = None
     sps: float | None = None
@@ -89,7 +90,7 @@ class TrainingRequest:
     def opened(self) -> Self:
         """The same request with what each file holds in place of its name, as a worker needs it."""
         design, loss = opened_design(self.design), self.loss
-        start = None if self.start is None else load(self.start)
+        start = None if self.start is None else load(self.start, collapsed=True)
         capture = CaptureOptions(sps=self.sps, roll_off=self.roll_off, format=self.format)
         return replace(
             self,
@@ -116,7 +117,7 @@ class TrainingRequest:
             raise
 
     def _plan(self, device: str | torch.device, *, in_place: bool) -> TrainingPlan:
-        start = None if self.start is None else load(self.start)
+        start = None if self.start is None else load(self.start, collapsed=True)
         named = self.design or (start.design if start and start.design in DESIGNS else "matched")
         shape = _given({"k": self.k, "n": self.n, "real": self.real or None})
         own = None if isinstance(named, str) else own_modem(named, shape, checked_seed(self.seed))
@@ -137,7 +138,8 @@ class TrainingRequest:
         plan = TrainingPlan(name, trainer, home, given, in_place=in_place)
         if auto and (faster := pick_device(device, gpu_pays=plan.gpu_pays)).type != "cpu":
             return self._plan(faster, in_place=in_place)
-        check_modem(trainer.modem, task.channel, trained=False)
+        framed = on_link(trainer.modem, plan.link) if plan.link.coherence else trainer.modem
+        check_modem(framed, task.channel, trained=False)
         if task.real and not _is_real(trainer.modem):
             raise InputError(
                 f"{owner} does not keep to the real axis: leave real out, or give the class an "

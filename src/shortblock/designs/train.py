@@ -12,6 +12,7 @@ from shortblock.designs.own import DesignSource
 from shortblock.designs.recordings import Recording
 from shortblock.designs.request import TrainingRequest
 from shortblock.links.transmission import ChannelSource
+from shortblock.modems.loading import ModemSource
 from shortblock.training.loop import Step
 from shortblock.training.trainer import Loss
 
@@ -25,7 +26,7 @@ def train(
     ebn0: Sweep | None = None,
     rsi: Sweep | None = None,
     csi_quality: Sweep | None = None,
-    start: object = None,
+    start: ModemSource | None = None,
     receiver_only: bool = False,
     recording: Recording | None = None,
     real: bool = False,

@@ -13,13 +13,12 @@ from shortblock.core.modem import Modem
 from shortblock.core.random_streams import random_bits
 from shortblock.links.fades import ImportanceSampledFades
 from shortblock.links.transmission import Level
+from shortblock.modems.framed import Equalising
 from shortblock.training.trainer import Task, Trainer
 from shortblock.training.validation import LOSS_FLOOR
 
 _EPOCHS = 20
 _MAX_GRADIENT = 3.0
-_PAPER_RSI = [-60.0, -20.0, -10.0, 0.0, 10.0, 20.0]
-_DIRECT_EBN0 = {"awgn": [3.0, 5.0, 7.0], "rayleigh": [10.0, 15.0, 20.0]}
 
 
 @dataclass(frozen=True)
@@ -65,20 +64,28 @@ class EndToEnd(Trainer[Tensor]):
         self.steps_done = self.level_loss.new_zeros(())
 
     def batches(self, generator: torch.Generator) -> Iterator[Tensor]:
+        k = self.framed(self.modem).k
         for _ in range(self.steps_per_epoch):
-            yield random_bits((self.batch_size, self.modem.k), generator)
+            yield random_bits((max(self.batch_size * self.modem.k // k, 2), k), generator)
 
     def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
-        """The loss of each block, `[blocks]`."""
-        return self.llr_loss(self.modem.decode(reception.y, reception.csi), bits)
+        """The loss of each block, `[blocks]`, or under the frame receiver of each frame."""
+        y, csi, _ = reception
+        if not isinstance(framed := self.framed(self.modem), Equalising):
+            return self.llr_loss(self.modem.decode(y, csi), bits)
+        llr = framed.training_llrs(framed.encode(bits), y, csi)
+        losses = self.llr_loss(*(part.reshape(-1, self.modem.k) for part in (llr, bits)))
+        return losses.reshape(len(bits), -1).mean(1)
 
     def loss(self, batch: Tensor, generator: torch.Generator) -> Tensor:
         rows = torch.randint(
             len(self.levels), (len(batch),), generator=generator, device=batch.device
         )
-        reception = self.transmit(
-            self.modem.encode(batch), rows, ImportanceSampledFades(), generator
-        )
+        framed = self.framed(self.modem)
+        # No gradient passes the frame equaliser, so `block_losses` brings in the codewords' own.
+        with torch.set_grad_enabled(framed is self.modem):
+            x = framed.encode(batch)
+            reception = self.transmit(x, rows, ImportanceSampledFades(), generator)
         losses = self.block_losses(batch, reception) * reception.weight
         sums = torch.zeros_like(self.level_loss).index_add_(0, rows, losses.detach())
         means = sums * (len(self.levels) / len(batch))
@@ -123,16 +130,5 @@ class EndToEnd(Trainer[Tensor]):
 
 def _training_levels(task: Task) -> list[Level]:
     link = task.channel.link
-    if link.channel != "relay":
-        return task.levels(_DIRECT_EBN0[str(link.channel)], [])
-    if task.ebn0 or task.rsi:
-        return task.levels([30.0], [0.0] if task.ebn0 else _PAPER_RSI)
-    if not link.has_loop:
-        return task.levels([0.0, 10.0, 20.0, 30.0], [])
-    # Both of the paper's sweeps, the first counted twice, and the corners between them.
-    return (
-        2 * task.levels([30.0], _PAPER_RSI)
-        + task.levels([0.0, 6.0, 12.0, 18.0, 24.0], [0.0])
-        + task.levels([10.0, 20.0], [-30.0])
-        + task.levels([20.0, 40.0], [15.0])
-    )
+    grids = link.kind.training_grids(link, bool(task.ebn0), bool(task.rsi))
+    return [level for grid in grids for level in task.levels(*grid)]

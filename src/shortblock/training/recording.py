@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from shortblock.core.arrays import as_tensor
-from shortblock.core.channel import Reception
 from shortblock.core.csi import COMPLEX_FIELDS, CSI
 from shortblock.core.errors import InputError, MissingCSIError
 from shortblock.core.modem import Modem
@@ -17,7 +16,7 @@ from shortblock.core.random_streams import keyed_generator
 from shortblock.io.model_file import content_hash
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.trainer import Trainer
-from shortblock.training.validation import Validation, score
+from shortblock.training.validation import Decoded, Validation, score
 
 MIN_BLOCKS = 100
 _MAX_HELD_OUT = 2**15
@@ -57,8 +56,8 @@ class FromRecording(EndToEnd):
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         rows = self.split[1]
         bits, y, csi = self._at(rows)
-        trial = bits, torch.zeros_like(rows), Reception(y, csi, torch.ones_like(bits[:, 0]))
-        return score(modem.decode, [trial], self.llr_loss, balanced=False)
+        decoded = Decoded(modem.decode(y, csi), bits, rows, torch.ones_like(bits[:, 0]))
+        return score([decoded], self.llr_loss, balanced=False)
 
     def _at(self, rows: Tensor) -> tuple[Tensor, Tensor, CSI]:
         bits, y, csi = self.blocks

@@ -9,13 +9,15 @@ from typing import Any, ClassVar, Generic, Literal, TypeAlias, TypeVar
 import torch
 from torch import Tensor, nn
 
-from shortblock.core.channel import Channel, Conditions, Fades, Reception
+from shortblock.core.channel import Channel, Conditions, Fades, Level, Reception
 from shortblock.core.errors import InputError
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import random_bits
 from shortblock.links.fades import ImportanceSampledFades
-from shortblock.links.transmission import Level, conditions_at, send
-from shortblock.training.validation import Trial, Validation, bitwise_loss, score
+from shortblock.links.transmission import conditions_at, send
+from shortblock.modems.framed import Equalising, on_link
+from shortblock.training.frames import send_among_others
+from shortblock.training.validation import Decoded, Validation, bitwise_loss, score
 
 Batch = TypeVar("Batch")
 Loss: TypeAlias = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -130,12 +132,17 @@ class Trainer(ABC, Generic[Batch]):
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         """Measure `modem`, which is in evaluation mode. `generator` is the same every epoch."""
-        count = max(min(_VALIDATION_BLOCKS, _VALIDATION_SYMBOLS // modem.n), 8)
+        framed, blocks = self.framed(modem), min(_VALIDATION_BLOCKS, _VALIDATION_SYMBOLS // modem.n)
+        each = framed.k // modem.k
+        count = max(blocks // each, 8, len(self.levels) * (each > 1))
         rows = torch.arange(count, device=generator.device) % len(self.levels)
-        bits = random_bits((count, modem.k), generator)
-        reception = self.transmit(modem.encode(bits), rows, ImportanceSampledFades(), generator)
-        trial: Trial = bits, rows, reception
-        return score(modem.decode, [trial], self.llr_loss, balanced=True)
+        bits = random_bits((count, framed.k), generator)
+        y, csi, weight = self.transmit(
+            framed.encode(bits), rows, ImportanceSampledFades(), generator
+        )
+        llr, bits = (part.reshape(-1, modem.k) for part in (framed.decode(y, csi), bits))
+        decoded = Decoded(llr, bits, rows.repeat_interleave(each), weight.repeat_interleave(each))
+        return score([decoded], self.llr_loss, balanced=True)
 
     def llr_loss(self, llr: Tensor, bits: Tensor) -> Tensor:
         """The loss of each block, `[blocks]`: the user's, or the mean cross-entropy of its bits."""
@@ -180,21 +187,35 @@ class Trainer(ABC, Generic[Batch]):
                 number = state[name].item()
                 setattr(self, name, type(value)(number) if number % 1 == 0 else number)
 
-    def conditions(self, rows: Tensor) -> Conditions:
-        """The conditions of trials whose levels are `levels[rows]`."""
-        return self._level_conditions[rows]
+    def framed(self, modem: Modem) -> Modem:
+        """`modem` under the frame receiver, where it gets that. Its codeword is then a frame."""
+        link = self.task.channel.link
+        framed = on_link(modem, link) if link.coherence else modem
+        return framed if isinstance(framed, Equalising) else modem
+
+    def conditions(self, rows: Tensor, rate: float | None = None) -> Conditions:
+        """The conditions of trials at `levels[rows]`, and at `rate` if that is not the modem's."""
+        rate = rate or self.modem.k / self.modem.n
+        if rate not in self._conditions_by_rate:
+            each = torch.arange(len(self.levels), device=rows.device)
+            self._conditions_by_rate[rate] = conditions_at(self.levels, rate, each)
+        return self._conditions_by_rate[rate][rows]
 
     def transmit(
         self, x: Tensor, rows: Tensor, fades: Fades, generator: torch.Generator
     ) -> Reception:
-        """Send codeword i at `levels[rows[i]]`."""
-        conditions = self.conditions(rows)
-        return send(x, self.task.channel, conditions, fades, generator, self.modem.blocks)
+        """Send codeword i, of a modem of this size or its `framed` form, at `levels[rows[i]]`."""
+        modem, channel = self.modem, self.task.channel
+        if not (coherence := channel.link.coherence):
+            return send(x, channel, self.conditions(rows), fades, generator, modem.blocks)
+        if x.shape[1] == modem.n and self.framed(modem) is modem:
+            return send_among_others(x, modem, channel, self.conditions(rows), fades, generator)
+        conditions = self.conditions(rows, coherence * modem.k / x.shape[1])  # pilots are charged
+        return send(x, channel, conditions, fades, generator)
 
     @cached_property
-    def _level_conditions(self) -> Conditions:
-        rows = torch.arange(len(self.levels), device=self.task.device)
-        return conditions_at(self.levels, self.modem.k / self.modem.n, rows)
+    def _conditions_by_rate(self) -> dict[float, Conditions]:
+        return {}
 
     def _changing(self) -> dict[str, object]:
         public = {name: value for name, value in vars(self).items() if not name.startswith("_")}

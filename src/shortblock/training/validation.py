@@ -3,18 +3,22 @@
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from shortblock.core.channel import Reception
-from shortblock.core.csi import CSI
-
 # A level with no errors in sight must not drag a geometric mean to zero.
 LOSS_FLOOR = 1e-5
 
-Trial = tuple[Tensor, Tensor, Reception]
-"""Bits `[blocks, k]`, the row of each block's level, and what arrived."""
+
+class Decoded(NamedTuple):
+    """LLRs and bits `[blocks, k]`, and the row of each block's level and its weight."""
+
+    llr: Tensor
+    bits: Tensor
+    rows: Tensor
+    weight: Tensor
 
 
 @dataclass(frozen=True)
@@ -37,16 +41,14 @@ def bitwise_loss(llr: Tensor, bits: Tensor) -> Tensor:
 
 
 def score(
-    decode: Callable[[Tensor, CSI], Tensor],
-    trials: Iterable[Trial],
+    batches: Iterable[Decoded],
     loss: Callable[[Tensor, Tensor], Tensor] = bitwise_loss,
     *,
     balanced: bool,
 ) -> Validation:
     """Its loss is the mean `loss` of a block: if `balanced`, a geometric mean over the levels."""
     parts = []
-    for bits, rows, (y, csi, weight) in trials:
-        llr = decode(y, csi)
+    for llr, bits, rows, weight in batches:
         wrong = weight @ ((llr > 0) != (bits > 0)).float()
         entropy = weight @ bitwise_loss(llr, bits)
         parts.append((loss(llr, bits) * weight, weight, rows, wrong[None], entropy[None]))

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from shortblock.compute.products import has_fast_bfloat16
-from shortblock.core.csi import CSI
+from shortblock.core.channel import Level
 from shortblock.core.errors import InputError, one_of, positive_number, whole_number
 from shortblock.core.labels import to_bits
 from shortblock.core.modem import Modem
@@ -21,10 +21,9 @@ from shortblock.designs.autoencoder.responses import (
 )
 from shortblock.designs.samples import Samples, check_one_antenna, keras_adam, start_from
 from shortblock.links.fades import PlainFades
-from shortblock.links.transmission import Level
 from shortblock.modems.loading import build_modem
 from shortblock.training.trainer import Task, Trainer
-from shortblock.training.validation import Trial, Validation, score
+from shortblock.training.validation import Decoded, Validation, score
 
 # The published levels: Eb/N0 and RSI in dB, and CSI quality.
 _RECIPES = {
@@ -123,16 +122,14 @@ class AutoencoderTrainer(Trainer[Batch]):
         return keras_adam(self.modem, self.task, self.settings.learning_rate)
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
-        def trials() -> Iterator[Trial]:
-            messages = self.samples.validation
-            for places in torch.arange(len(messages), device=messages.device).split(_RUN):
-                bits, rows = self._samples_at(messages, places)
-                yield bits, rows, self.transmit(modem.encode(bits), rows, PlainFades(), generator)
+        def decoded(places: Tensor) -> Decoded:
+            bits, rows = self._samples_at(messages, places)
+            logits = self.modem.logits(self._carry(rows, self.modem.reals(bits), generator), dtype)
+            return Decoded(logits, bits, rows, torch.ones_like(bits[:, 0]))
 
-        def decode(y: Tensor, csi: CSI) -> Tensor:
-            return self.modem.logits(self.modem.inputs(y, csi), self.dtype)
-
-        return score(decode, trials(), self.llr_loss, balanced=False)
+        messages, dtype = self.samples.validation, self.dtype
+        runs = torch.arange(len(messages), device=messages.device).split(_RUN)
+        return score(map(decoded, runs), self.llr_loss, balanced=False)
 
     def message_sets(self) -> dict[str, Tensor]:
         return vars(self.samples)

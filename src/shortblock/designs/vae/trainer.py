@@ -17,7 +17,7 @@ from shortblock.designs.vae.softmax_loss import softmax_loss
 from shortblock.links.fades import PlainFades
 from shortblock.modems.loading import build_modem
 from shortblock.training.trainer import Task, Trainer
-from shortblock.training.validation import Validation, score
+from shortblock.training.validation import Decoded, Validation, score
 
 # The paper's 6 and 9 dB for its 4n network, once the uses that it leaves uncharged are paid for.
 _EBN0 = {"awgn": 9.01, "rayleigh": 12.01}
@@ -127,8 +127,8 @@ class VaeTrainer(Trainer[Tensor]):
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         labels = self.samples.validation
         bits, rows = to_bits(labels, modem.k), self._rows(labels)
-        trial = bits, rows, self.transmit(modem.encode(bits), rows, PlainFades(), generator)
-        measured = score(modem.decode, [trial], balanced=False)
+        y, csi, weight = self.transmit(modem.encode(bits), rows, PlainFades(), generator)
+        measured = score([Decoded(modem.decode(y, csi), bits, rows, weight)], balanced=False)
         loss, self.doubted = map(float, self._loss_and_doubt(labels, generator))
         return replace(measured, loss=loss)
 
