@@ -22,5 +22,7 @@ def test_it_is_the_published_network(trained):
 
 
 def test_it_comes_near_the_hamming_code_under_ml_decoding(trained):
-    ours, hamming = sb.simulate([trained, "bpsk+hamming"], ebn0=4, decision="codeword", precision=0.03)
+    ours, hamming = sb.simulate(
+        [trained, "bpsk+hamming"], ebn0=4, decision="codeword", precision=0.03
+    )
     assert ours.bler == pytest.approx(hamming.bler, rel=0.25)

@@ -28,7 +28,7 @@ class OneHotSettings(Schedule):
 
 
 class OneHotTrainer(Trainer[Tensor]):
-    """The cross-entropy of the message, at one Eb/N0. The learning rate decays in the last quarter."""
+    """The cross-entropy of the message, with a learning rate that decays in the last quarter."""
 
     modem: OneHotModem
     single_threaded = replayable = True
