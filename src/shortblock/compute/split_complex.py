@@ -56,13 +56,16 @@ class SplitComplex(NamedTuple):
     def minus(self, other: "SplitComplex") -> "SplitComplex":
         return SplitComplex(self.re - other.re, self.im - other.im)
 
-    def outer(self) -> Tensor:
+    def outer(self, onto: Tensor | None = None, factor: Tensor | None = None) -> Tensor:
         """Re + Im of each z[i]·z̄[j], `[n, n, ...]`: a Hermitian matrix in n² real numbers.
 
         The sum of the products of two such is the trace of the matrices' product, here |aᴴb|².
+        The result may be scaled by `factor`, and added `onto` another in place.
         """
-        products = (self.re + self.im)[:, None] * self.re
-        return products.addcmul_((self.im - self.re)[:, None], self.im)
+        left = self if factor is None else self.scaled(factor)
+        first, second = (left.re + left.im)[:, None], (left.im - left.re)[:, None]
+        products = first * self.re if onto is None else onto.addcmul_(first, self.re)
+        return products.addcmul_(second, self.im)
 
     def total(self) -> "SplitComplex":
         """The sum over the first axis."""

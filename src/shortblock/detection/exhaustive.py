@@ -55,7 +55,9 @@ def in_runs(work: Callable[[slice], Tensor], y: Tensor, scores: int, terms: int)
     _free_a_large_array()
     elements = tile_elements(y)
     longest = min(2 * elements // max(terms, 32), max(32 * elements // scores, 512))
-    return in_batches(work, y, max(longest, 1)).contiguous()
+    # Halving a batch that fits one run would cost about as much in calls as two threads gain.
+    whole = not torch.compiler.is_exporting() and len(y) <= longest
+    return (work(slice(None)) if whole else in_batches(work, y, max(longest, 1))).contiguous()
 
 
 @cache

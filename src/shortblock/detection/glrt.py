@@ -19,8 +19,9 @@ LEAST_SHARE = 1e-4
 _TINY = 1e-30
 # Masses are R^−6, which takes two fast powers. LLRs are then scaled by m/6.
 _POWER = 6
-# In noise alone, one of 2^k codewords reaches R^−m = 2^k by chance. Only more than that counts.
-_CHANCE = 4
+# In noise alone, one of 2^k codewords reaches R^−m = 2^k by chance. This many times that counts
+# for nothing, with the gain's phase known and not. It is set by the MI in noise.
+_CHANCE = {True: 0.4, False: 4.0}
 # Up to this n, q is cheapest as one product of (n − 1)² terms. Above, two of 2n terms are.
 _FEW_USES = 9
 
@@ -55,10 +56,10 @@ def glrt(y: SplitComplex, code: Codewords, phase_known: bool) -> tuple[Tensor, T
 
     echo = d.at(slice(1, None)).outer().flatten(0, 1) if few else torch.cat(d)
     best = max_marginals(Metric(explained, (torch.cat(rest), echo)), code)
-    masses = (1 - best).clamp_min_(LEAST_SHARE).pow_(-2).pow_(3)
+    masses = best.sub_(1).clamp_max_(-LEAST_SHARE).pow_(-2).pow_(3)
     share = masses[: code.rows].sum(0).pow(-1 / _POWER)
     m = n - min(n - 1, 1) - (0.5 if phase_known else 1.0)
-    chance = min((_CHANCE * 2**code.k) ** (_POWER / max(m, 1)), LEAST_SHARE**-_POWER)
+    chance = min((_CHANCE[phase_known] * 2**code.k) ** (_POWER / max(m, 1)), LEAST_SHARE**-_POWER)
     return code.llrs(masses, chance).T.mul_(m / _POWER), share * energy / n
 
 

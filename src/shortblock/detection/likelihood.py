@@ -148,14 +148,13 @@ def whiten(y: SplitComplex, belief: Belief) -> Form:
     w, z = SplitComplex(w_re, w_im).times(turn), SplitComplex(z_re, z_im).times(turn)
 
     # |M[i, j]| = |M[i, j+1]|·feedback[j] for i > j. Then turn it, and take off share·z·zᴴ.
-    identity = torch.eye(n, dtype=share.dtype, device=share.device).view(n, n, *[1] * share.ndim)
-    *seeds, column = (identity * torch.stack(band)).unbind()
-    columns = [column]
-    for seed, factor in zip(reversed(seeds), reversed(feedbacks[:-1]), strict=True):
-        columns.insert(0, seed.addcmul(factor, columns[0]))
+    units = torch.eye(n, dtype=share.dtype, device=share.device).view(n, n, *[1] * share.ndim)
+    columns = [units[-1] * band[-1]]
+    for t in reversed(range(n - 1)):
+        columns.insert(0, (feedbacks[t] * columns[0]).addcmul_(units[t], band[t]))
     half = torch.stack(columns)
-    matrix = torch.maximum(half, half.transpose(0, 1)) * turn.outer()
-    entries = torch.addcmul(matrix, z.outer(), share, value=-1).flatten(0, 1)
+    matrix = torch.maximum(half, half.transpose(0, 1))
+    entries = z.outer(matrix * turn.outer(), -share).flatten(0, 1)
     return Form(torch.cat(w), entries, entries[:: n + 1], quadratic_features, constant)
 
 
@@ -177,13 +176,11 @@ def form_metric(form: Form, belief: Belief) -> Metric:
     # halved when only the size of g is in doubt.
     gain, tightness = gain_prior(belief)
     diagonal, real_gain = form.diagonal, belief.phase_known
-    # Dividing through by λ leaves 1 + q/λ, and log1p is the fastest of torch's logarithms.
-    pull = (tightness * gain).expand_as(diagonal[:1])
-    numerators = torch.cat([form.linear, pull]) * (LOG2_E / tightness).sqrt()
+    numerators = torch.cat([form.linear, (tightness * gain).expand_as(diagonal[:1])])
     floor = 1e-6 * len(diagonal) * diagonal[:1].abs().detach()  # rounding can take q below 0
 
     def fit(code: Codewords, numerator: Tensor, extra: Tensor) -> Tensor:
-        """|p + λμ|²/λ + `extra`."""
+        """|p + λμ|² + `extra`, in the units of `numerator`."""
         p = code.dot(linear_features, numerator)
         if real_gain:
             return torch.addcmul(extra, p.relu_(), p)  # the size of a gain is not negative
@@ -199,11 +196,13 @@ def form_metric(form: Form, belief: Belief) -> Metric:
         return scores.sub_(spread.log1p_(), alpha=LOG2_E * (0.5 if real_gain else 1.0))
 
     if belief.occam is not None:
-        occam = LOG2_E * belief.occam * (1 + diagonal.sum(0) / tightness)
-        denominators = torch.cat([form.quadratic, floor + tightness]).div_(tightness)
-        return Metric(fast, (numerators, denominators, occam))
+        occam = LOG2_E * belief.occam * (tightness + diagonal.sum(0))
+        denominators = torch.cat([form.quadratic, floor + tightness])
+        return Metric(fast, (numerators.mul_(LOG2_E**0.5), denominators, occam))
+    # Dividing through by λ leaves 1 + q/λ, and log1p is the fastest of torch's logarithms.
+    spreads = torch.cat([form.quadratic, floor]).div_(tightness)
     constant = LOG2_E * (form.constant() + belief.log_prior - tightness * gain.square())
-    return Metric(full, (numerators, torch.cat([form.quadratic, floor]).div_(tightness), constant))
+    return Metric(full, (numerators * (LOG2_E / tightness).sqrt(), spreads, constant))
 
 
 @cache
