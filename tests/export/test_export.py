@@ -44,6 +44,8 @@ def test_mistakes_write_nothing(cli, refused, tmp_path):
     assert "export format" in refused("export qpsk -o a.xlsx")
     assert "holds no receiver" in refused("export qpsk -o a.mat --channel relay")
     assert "use --csi genie" in refused("export qpsk:genie -o a.onnx --channel relay")
+    assert "compiled code" in refused("export qpsk+tbcc-128-64 -o a.c")
+    assert "--coherence 0" in refused("export matched-8 -o a.c --coherence 16")
     (tmp_path / "a.receiver.onnx").write_text("mine")
     assert "--force" in refused("export qpsk -o a.onnx")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]

@@ -34,6 +34,7 @@ def export(
     ] = False,
     labels: options.Labels = None,
     layout: options.Layout = None,
+    matrix: options.Matrix = None,
     force: options.Force = False,
     **link: Unpack[LinkOptions],
 ) -> None:
@@ -47,6 +48,7 @@ def export(
         imperfect_csi=imperfect_csi,
         labels=labels,
         layout=layout,
+        matrix=matrix,
         overwrite=force,
         **link,
     )

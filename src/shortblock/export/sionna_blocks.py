@@ -4,15 +4,12 @@ Sionna's own pair handles one symbol at a time. These take the same shapes, with
 symbols in the place of a symbol. They are plain modules, so Sionna need not be imported here.
 """
 
-from os import PathLike
-
 import torch
 from torch import Tensor, nn
 
 from shortblock.core.csi import CSI
 from shortblock.core.errors import InputError
-from shortblock.core.modem import Modem
-from shortblock.modems.loading import load
+from shortblock.modems.loading import ModemSource, load
 
 
 class SionnaMapper(nn.Module):
@@ -25,7 +22,7 @@ class SionnaMapper(nn.Module):
     torch.Size([3, 14])
     """
 
-    def __init__(self, modem: Modem | str | PathLike[str]) -> None:
+    def __init__(self, modem: ModemSource) -> None:
         super().__init__()
         self.modem = load(modem)
 
@@ -45,7 +42,7 @@ class SionnaDemapper(nn.Module):
     tensor([-2.,  1.])
     """
 
-    def __init__(self, modem: Modem | str | PathLike[str], hard_out: bool = False) -> None:
+    def __init__(self, modem: ModemSource, hard_out: bool = False) -> None:
         super().__init__()
         self.modem, self.hard_out = load(modem), hard_out
 

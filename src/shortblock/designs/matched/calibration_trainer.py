@@ -80,6 +80,3 @@ def _balanced(weight: Tensor, losses: Tensor, level: Tensor, count: int) -> Tens
     shares = means**-_BALANCE
     shares[-1] = _NOISE_WEIGHT * (shares * means)[:-1].sum() / math.log(2)
     return weight * (shares / shares.sum() / totals)[level]
-
-
-CalibrationDesign = CalibrationTrainer
