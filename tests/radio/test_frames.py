@@ -220,7 +220,7 @@ def test_coded_llrs_are_those_of_a_5g_codeword():
     decode_llrs("qpsk+hamming", "tx.cf32", "llr.f32", outer="ldpc", coded=True)
     llr = torch.from_numpy(np.fromfile("llr.f32", np.float32).reshape(5, 11616))
     code = LdpcCode()
-    assert torch.equal(code.encode(code.decode(llr)[0] > 0).bool(), llr > 0)
+    assert torch.equal(code.encode(code.decode(llr) > 0).bool(), llr > 0)
 
 
 def test_lost_frames_are_named_and_no_file_is_written(cli):

@@ -10,7 +10,7 @@ from shortblock.radio.samples import Complex, Index, Real
 BEFORE, AFTER = 16, 8
 """The symbols of y that it reads on each side of the one that it estimates."""
 # In the order in which they join the fit: late paths are far more common than early ones.
-_LAGS = np.array([0, 1, 2, -1, 3, 4, -2, 5, 6, 7, 8, -3, -4, *range(9, 17), -5, -6, -7, -8])
+LAGS = np.array([0, 1, 2, -1, 3, 4, -2, 5, 6, 7, 8, -3, -4, *range(9, 17), -5, -6, -7, -8])
 # A tap that only fits noise gains 1 nat on average. An error 40 dB down is not worth a tap.
 _PENALTY, _FLOOR = 3.0, 1e-4
 _IN_CACHE = 2**15
@@ -27,14 +27,14 @@ class Equaliser:
 
     @classmethod
     def fit(
-        cls, y: Complex, tone: Complex, places: Index, sent: Complex, most: int = len(_LAGS)
+        cls, y: Complex, tone: Complex, places: Index, sent: Complex, lags: Index = LAGS
     ) -> "Equaliser":
-        """The taps, as few as will do and at `most` so many, that give `sent` `[(bursts,) places]`.
+        """Taps at as few of the first `lags` as will do, to give `sent` `[(bursts,) places]`.
 
         `y` is `[bursts, antennas, BEFORE + symbols + AFTER]`, and `tone` `[bursts, symbols]`.
         """
         bursts, antennas, _ = y.shape
-        lags = _LAGS[: min(max(len(places) // (3 * antennas), 1), most)]
+        lags = lags[: max(len(places) // (3 * antennas), 1)]
         sent = np.broadcast_to(sent, (bursts, len(places)))
         step = max(_IN_CACHE // (antennas * len(lags) * len(places)), 1)
         tiles = [slice(first, first + step) for first in range(0, bursts, step)]

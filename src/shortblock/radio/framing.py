@@ -4,22 +4,20 @@ import copy
 import logging
 from dataclasses import dataclass
 from os import PathLike
-from typing import TypeAlias, TypedDict
+from typing import TypedDict
 
-import numpy as np
 import torch
-from torch import Tensor
 
 from shortblock.compute.devices import describe_device, pick_device
 from shortblock.core.errors import InputError
 from shortblock.core.modem import Modem
-from shortblock.modems.loading import load
+from shortblock.fec.ldpc import LdpcCode
+from shortblock.modems.loading import ModemSource, load
 from shortblock.modems.outer import OuterCoded, inner_of, outer_size
 from shortblock.radio.header import FORMAT, Header
 from shortblock.radio.layout import FrameLayout
 from shortblock.radio.pieces import PieceFormat
 
-ModemSource: TypeAlias = Modem | str | PathLike[str] | np.ndarray | Tensor
 # How much of a recording is in memory at once.
 BATCH_SYMBOLS = 2**20
 
@@ -33,6 +31,7 @@ class ModemOptions(TypedDict, total=False):
         outer_n: Its coded bits.
         labels: The file of a codebook's labels, as in `load`.
         layout: How a codebook file is laid out, as in `load`.
+        matrix: Whether a code's file is a `"parity"` or a `"generator"` matrix, as in `load`.
         device: `"auto"`, `"cpu"` or `"cuda"`, for the modem and the outer code.
     """
 
@@ -41,6 +40,7 @@ class ModemOptions(TypedDict, total=False):
     outer_n: int | None
     labels: str | PathLike[str] | None
     layout: str | None
+    matrix: str | None
     device: str
 
 
@@ -53,7 +53,12 @@ def check_keywords(given: object, allowed: type) -> None:
 def modem_for(source: ModemSource, options: ModemOptions, *, long: bool = False) -> Modem:
     """The modem, in any outer code, on its device. A GPU is worth starting for a `long` job."""
     size = outer_size(options.get("outer"), options.get("outer_k"), options.get("outer_n"))
-    modem = load(source, labels=options.get("labels"), layout=options.get("layout"))
+    modem = load(
+        source,
+        labels=options.get("labels"),
+        layout=options.get("layout"),
+        matrix=options.get("matrix"),
+    )
     inner = inner_of(modem)
     if inner.blocks > 1 or max(inner.k, inner.n) > 256:
         raise InputError(
@@ -81,6 +86,8 @@ class Framing:
     @classmethod
     def of(cls, modem: Modem) -> "Framing":
         coded = modem if isinstance(modem, OuterCoded) else None
+        if coded is not None and not isinstance(coded.code, LdpcCode):
+            raise InputError(f"a frame's header can name only ldpc, not {coded.outer_name}")
         header = Header.of(inner_of(modem), None if coded is None else (coded.k, coded.code.n))
         frame = FrameLayout.of(header)
         return cls(inner_of(modem), coded, header, frame, PieceFormat(frame.bits))

@@ -68,8 +68,8 @@ def known_blocks(modem: Modem, capture: Place, **options: Unpack[CaptureOptions]
 
 
 def _of_packets(reader: PacketReader) -> Iterator[tuple[Tensor, Blocks]]:
-    for packet, blocks in reader.packets():
-        yield torch.from_numpy(reader.format.to_bits(packet.payload)), blocks
+    for packet, blocks, row in reader.packets():
+        yield torch.from_numpy(reader.format.to_bits(packet.payload)), blocks.of([row])
 
 
 def _of_frames(reader: FrameReader) -> Iterator[tuple[Tensor, Blocks]]:
@@ -83,5 +83,5 @@ def _of_frames(reader: FrameReader) -> Iterator[tuple[Tensor, Blocks]]:
                 bits = reader.framing.pieces.to_bits(list(pieces.values()))
                 if outer is not None:
                     words = bits.reshape(-1, outer.k).to(outer.device, torch.float32)
-                    bits = outer.code.encode(words)[:, outer.order]
+                    bits = outer.labels(words)
                 yield bits, blocks.of(list(pieces))

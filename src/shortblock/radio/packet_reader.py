@@ -9,9 +9,10 @@ from typing import NamedTuple, Unpack
 import numpy as np
 
 from shortblock.core.modem import Modem
+from shortblock.modems.loading import ModemSource
 from shortblock.radio.demodulation import Blocks, SteadyDemodulator
 from shortblock.radio.diagnosis import why_failed, why_none
-from shortblock.radio.framing import ModemSource, check_keywords, modem_for
+from shortblock.radio.framing import check_keywords, modem_for
 from shortblock.radio.front_end import Arrivals, FrontEnd
 from shortblock.radio.packet_format import LENGTH_WORDS, PREAMBLE, PacketFormat
 from shortblock.radio.reading import CaptureOptions, Estimates, open_capture
@@ -44,6 +45,13 @@ class Packet(Estimates):
     frequency_hz: float | None
 
 
+class Delivered(NamedTuple):
+    packet: Packet
+    blocks: Blocks
+    """Its codewords as they were received are `row` of these."""
+    row: int
+
+
 class Expected(NamedTuple):
     """A packet whose length has been read."""
 
@@ -61,8 +69,8 @@ def decode_packets(
     Args:
         modem: Anything that `load` takes, with the codewords that the packets were sent with.
         recording: A file, a named pipe, or `-` for standard input.
-        **options: `sps`, `roll_off`, `format`, `antennas`, `sample_rate`, `device`, `labels` and
-            `layout`, as `decode_file` takes them.
+        **options: `sps`, `roll_off`, `format`, `antennas`, `sample_rate`, `device`, `labels`,
+            `layout` and `matrix`, as `decode_file` takes them.
 
     Example:
         >>> import pathlib, tempfile
@@ -76,8 +84,8 @@ def decode_packets(
     check_keywords(options, CaptureOptions)
     with ExitStack() as stack:
         front = FrontEnd(*open_capture(recording, options, stack))
-        for packet, _ in PacketReader(modem_for(modem, options), front).packets():
-            yield packet
+        for delivered in PacketReader(modem_for(modem, options), front).packets():
+            yield delivered.packet
 
 
 class PacketFinder:
@@ -115,8 +123,8 @@ class PacketReader:
         self._failure: Estimates | None = None
         self._waiting: list[Expected] = []
 
-    def packets(self, on_progress: OnProgress | None = None) -> Iterator[tuple[Packet, Blocks]]:
-        """Each good packet, and its codewords as they were received."""
+    def packets(self, on_progress: OnProgress | None = None) -> Iterator[Delivered]:
+        """Each one whose CRC holds."""
         front, finder = self.front, PacketFinder(self.front)
         for _ in front.chunks(_CHUNK_SYMBOLS):
             whole: dict[int, list[Expected]] = defaultdict(list)
@@ -125,8 +133,8 @@ class PacketReader:
                 has_ended = front.holds(each.start + len(self.format.burst(each.size)))
                 (whole[each.size] if has_ended else waiting).append(each)
             self._waiting = waiting
-            decoded = [pair for group in whole.values() for pair in self._decoded(group)]
-            yield from sorted(decoded, key=lambda pair: pair[0].sample)
+            decoded = [good for group in whole.values() for good in self._decoded(group)]
+            yield from sorted(decoded, key=lambda good: good.packet.sample)
             front.forget(min([finder.cursor, *(each.start for each in waiting)]))
             if on_progress is not None and not front.recording.ended:
                 on_progress(f"{self.good:,} packets", front.recording.share_read)
@@ -143,7 +151,7 @@ class PacketReader:
             return f"{name} is truncated: it ends inside a packet"
         return why_none(self.front, packets=True)
 
-    def _decoded(self, group: list[Expected]) -> Iterator[tuple[Packet, Blocks]]:
+    def _decoded(self, group: list[Expected]) -> Iterator[Delivered]:
         """`group` are of one size."""
         starts, frequencies, swapped, (size, *_) = map(np.array, zip(*group, strict=True))
         burst, rows = self.format.burst(int(size)), np.arange(len(group))
@@ -169,4 +177,4 @@ class PacketReader:
             sample = round(got.start[row] * sps)
             time, hertz = (sample / rate, seen.frequency * rate / sps) if rate else (None, None)
             where = {"sample": sample, "time": time, "frequency_hz": hertz}
-            yield Packet(**vars(seen), payload=message, **where), done.blocks.of([row])
+            yield Delivered(Packet(**vars(seen), payload=message, **where), done.blocks, row)

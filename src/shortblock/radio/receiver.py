@@ -9,10 +9,11 @@ from typing import IO, Unpack
 
 from shortblock.core.errors import InputError, RunError
 from shortblock.core.link import Link
+from shortblock.modems.loading import ModemSource
 from shortblock.radio.csi_file import MARKED_SAMPLES, CsiFile, csi_path, mark_of
 from shortblock.radio.deliveries import Deliveries
 from shortblock.radio.frame_reader import FrameReader
-from shortblock.radio.framing import Framing, ModemSource, check_keywords, modem_for
+from shortblock.radio.framing import Framing, check_keywords, modem_for
 from shortblock.radio.front_end import FrontEnd
 from shortblock.radio.packet_reader import Packet, PacketReader
 from shortblock.radio.reading import CaptureOptions, Estimates, open_capture, refuse_damage
@@ -81,8 +82,11 @@ class Received:
 class IncompleteFileError(RunError):
     """A file did not arrive whole.
 
-    `missing` holds the runs of frame numbers that are known to be lost. `total` is None when the
-    last frame is among the lost, so that there may be any number after those.
+    Args:
+        message: What is missing, and the likely cause.
+        missing: The runs of frame numbers that are known to be lost.
+        total: How many frames the file has. None when the last is among the lost, so that there
+            may be any number after those.
     """
 
     def __init__(self, message: str, missing: list[range], total: int | None) -> None:
@@ -115,8 +119,8 @@ def decode_file(
         overwrite: Replace files that exist.
         on_progress: Is given a line of text and the share that is done.
         **options: `sps`, `roll_off`, `format`, `antennas` and `sample_rate` for the recording;
-            `outer`, `outer_k`, `outer_n`, `labels`, `layout` and `device` for the modem; and
-            `csi_file`, `csi`, `channel` and `relay_gain` for a link that fades block by block.
+            `outer`, `outer_k`, `outer_n`, `labels`, `layout`, `matrix` and `device` for the modem;
+            and `csi_file`, `csi`, `channel` and `relay_gain` for a link that fades block by block.
 
     Raises:
         IncompleteFileError: The first file in the recording is not whole, and was not written.
@@ -267,7 +271,7 @@ def _write_packets(
         front = FrontEnd(*open_capture(place, options, stack))
         reader, size, packet = PacketReader(modem_for(modem, options), front), 0, None
         file: IO[bytes] | None = None
-        for packet, _ in reader.packets(on_progress):
+        for packet, _, _ in reader.packets(on_progress):
             # A live stream has no end to wait for, so the file is written in place.
             file = file or stack.enter_context(writing(output, in_place=True))
             file.write(_json_line(packet) if str(output) == "-" else packet.payload)

@@ -17,12 +17,12 @@ from shortblock.core.labels import MAX_TABLE_BITS, label_table
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.modems.checks import check_energy, evaluating
+from shortblock.modems.loading import ModemSource
 from shortblock.modems.outer import encode_in_tiles, inner_of
 from shortblock.radio.framing import (
     BATCH_SYMBOLS,
     Framing,
     ModemOptions,
-    ModemSource,
     check_keywords,
     modem_for,
 )
@@ -84,7 +84,7 @@ def encode_file(
         overwrite: Replace a recording that exists.
         on_progress: Is given a line of text and the share that is done.
         **options: `sps`, `roll_off`, `format` and `sample_rate` for the recording, and `outer`,
-            `outer_k`, `outer_n`, `labels`, `layout` and `device` for the modem.
+            `outer_k`, `outer_n`, `labels`, `layout`, `matrix` and `device` for the modem.
 
     Example:
         >>> import pathlib, tempfile

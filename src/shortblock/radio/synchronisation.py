@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from shortblock.radio.equaliser import AFTER, BEFORE, Equaliser
+from shortblock.radio.equaliser import AFTER, BEFORE, LAGS, Equaliser
 from shortblock.radio.front_end import Arrivals, Cut, FrontEnd
 from shortblock.radio.samples import Complex, Index, Real
 from shortblock.radio.search import Preamble
@@ -19,7 +19,7 @@ from shortblock.radio.tracking import Tracker
 
 MAX_CLOCK_OFFSET = 500e-6
 # In symbols, coarse and then fine. A sighting is up to one out if the signal is far off centre.
-_SHIFTS, _TIMINGS = np.linspace(-1, 1, 5), np.linspace(-0.375, 0.375, 7)
+_SHIFTS, _TIMINGS = np.linspace(-1, 1, 5), np.linspace(-0.4, 0.4, 5)
 _DRIFT_STEPS = 4  # a symbol, in the search for the clock
 _NUDGE = 1 / 16  # symbols, for the slope of the signal
 # Below this share of its taps, a linear equaliser is within 0.03 dB of any other.
@@ -79,9 +79,16 @@ def acquire(front: FrontEnd, preamble: Preamble, sighted: Arrivals) -> Arrivals:
     if not front.pulse.is_shaped:
         return tuned
     tuned = _tuned(front, preamble, tuned, _SHIFTS)
+    # Taps for early paths would make up for bad timing, and so hide it.
     cut, places = front.cut(tuned, -BEFORE - 1, length + AFTER + 1), np.arange(length)
-    fits = (Equaliser.fit(*_read(cut, at, length), places, preamble.symbols) for at in _TIMINGS)
-    return replace(tuned, start=tuned.start + _TIMINGS[np.argmax([f.evidence for f in fits], 0)])
+    reads = (_read(cut, timing, length) for timing in _TIMINGS)
+    fits = [Equaliser.fit(*read, places, preamble.symbols, LAGS[LAGS >= 0]) for read in reads]
+    errors = np.exp(-np.stack([fit.evidence for fit in fits], 1) / length)
+    best = errors.argmin(1).clip(1, len(_TIMINGS) - 2)
+    early, middle, late = np.take_along_axis(errors, best[:, None] + [-1, 0, 1], 1).T
+    vertex = (early - late) / np.maximum(2 * (early - 2 * middle + late), 1e-12)
+    timing = np.interp(best + vertex.clip(-1, 1), np.arange(len(_TIMINGS)), _TIMINGS)
+    return replace(tuned, start=tuned.start + timing)
 
 
 def opening(front: FrontEnd, preamble: Preamble, arrivals: Arrivals, count: int) -> Complex:
@@ -99,25 +106,28 @@ def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronis
     period: Real = np.ones(len(arrivals))
     early = np.arange(burst.preamble)
     equaliser = Equaliser.fit(*_read(cut, first, burst.preamble), early, burst.known[early])
-    most = 3 * equaliser.taps.max() - 2
     if shaped and MAX_CLOCK_OFFSET * length * _DRIFT_STEPS >= 1:
         drift = _clock_drift(cut, burst, equaliser)
         first, period = -drift * burst.preamble / 2, 1 + drift
 
     places = np.flatnonzero(np.isfinite(burst.known))
-    for retimed in (True, True, False) if shaped else (False,):
+
+    def measured() -> tuple[Complex, Complex, Complex]:
+        """y, the DC offset's tone, and the known symbols under the gain that they met."""
         y, tone = _read(cut, first, length, period)
         gain = tracker.track(equaliser(y, tone, tracker.groups.ravel()), places).gain
-        sent = burst.known[places] * gain / _size(gain)
-        equaliser = Equaliser.fit(y, tone, places, sent, most)
-        if retimed:
-            late, soon = (
-                equaliser(*_read(cut, first + nudge, length, period), places)
-                for nudge in (_NUDGE, -_NUDGE)
-            )
-            slope = (late - soon) / (2 * _NUDGE)
+        return y, tone, burst.known[places] * gain / _size(gain)
+
+    y, tone, sent = measured()
+    if shaped:
+        late, soon = (_read(cut, first + nudge, length, period) for nudge in (_NUDGE, -_NUDGE))
+        slope = (equaliser(*late, places) - equaliser(*soon, places)) / (2 * _NUDGE)
+        for _ in range(2):
             shift, stretch = _timing_step(equaliser(y, tone, places), slope, sent, places)
             first, period = first + shift, period + stretch
+            y, tone, sent = measured()
+    # More symbols can fit more taps than the preamble did. With no echo, one is still enough.
+    equaliser = Equaliser.fit(y, tone, places, sent, LAGS[: 3 * equaliser.taps.max() - 2])
 
     z = equaliser(y, tone)
     gain, noise, frequency = tracker.track(z[:, tracker.groups.ravel()])
