@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 from oracles import loop_matrix, precise, receive
+from scipy.special import gammainc
 
 import shortblock as sb
 from shortblock.core.random_streams import complex_normal, keyed_generator
@@ -69,6 +70,18 @@ def test_ladder_weights_restore_natures_distribution(count):
         share = (weight * (power < threshold)).double()
         assert abs(share.mean() + np.expm1(-threshold)) < 4 * share.std() / 400_000**0.5
     assert weight.max() <= ImportanceSampledFades().max_weight(count) * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("groups", [(2,), (1, 3, 3), (64,)])
+def test_gains_that_fade_together_keep_natures_distribution(groups):
+    fades, depth = ImportanceSampledFades(), torch.full((50_000,), 1e-3)
+    h, weight = fades.draw((50_000, 1, sum(groups)), depth, keyed_generator(0), groups)
+    size = groups[-1]
+    power = h[:, 0, -size:].abs().square().mean(1)
+    for threshold in (0.5, 1.0, np.inf, *[3e-3] * (size < 10)):
+        share = weight.double() * (power < threshold)
+        assert abs(share.mean() - gammainc(size, size * threshold)) < 4 * share.std() / 50_000**0.5
+    assert weight.max() <= fades.max_weight(len(groups)) * (1 + 1e-6)
 
 
 def test_estimation_error_is_independent_of_the_estimate():

@@ -166,12 +166,13 @@ def test_a_line_of_sight_is_steady_and_on_the_first_path():
     np.testing.assert_allclose(np.mean(abs(taps) ** 2, 0), [0.9, 0.1], rtol=0.06)
 
 
-@pytest.mark.parametrize("antennas", [2, 4])
-def test_antennas_give_the_closed_form_of_maximal_ratio_combining(antennas):
-    options = {"fading": "block", "antennas": antennas, "ebn0": 20 / antennas, "precision": 0.1}
+@pytest.mark.parametrize(("antennas", "ebn0"), [(2, 30), (4, 15)])
+def test_antennas_give_the_closed_form_of_maximal_ratio_combining(antennas, ebn0):
+    options = {"fading": "block", "antennas": antennas, "ebn0": ebn0, "precision": 0.15}
     [point] = sb.simulate("bpsk", **options)
-    snr, j = 10 ** (2 / antennas), np.arange(antennas)
+    snr, j = 10 ** (ebn0 / 10), np.arange(antennas)
     p = (1 - (snr / (1 + snr)) ** 0.5) / 2
+    assert point.stop == "precision"
     assert_agrees(point, p**antennas * np.sum(special.comb(antennas - 1 + j, j) * (1 - p) ** j))
 
 

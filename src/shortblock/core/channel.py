@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol, Self
 
@@ -64,15 +64,24 @@ class Fades(Protocol):
     """A way to draw CN(0, 1) gains."""
 
     def draw(
-        self, shape: tuple[int, ...], depth: Tensor, generator: torch.Generator
+        self,
+        shape: tuple[int, ...],
+        depth: Tensor,
+        generator: torch.Generator,
+        groups: Sequence[int] = (1,),
     ) -> tuple[Tensor, Tensor]:
         """Gains of `shape` `[trials, ...]` and weights `[trials]`.
 
-        `depth` `[trials]` is about the |h|² at which a link fails.
+        Args:
+            shape: That of the gains.
+            depth: `[trials]`: about the |h|² at which a link fails.
+            generator: The source of randomness.
+            groups: The sizes of runs of gains, such as a hop's antennas, that cause errors only
+                by fading together. The pattern repeats through a trial's gains.
         """
 
     def max_weight(self, count: int) -> float:
-        """The largest weight of a trial that draws `count` gains."""
+        """The largest weight of a trial that draws `count` groups of gains."""
 
 
 class Channel(ABC):
@@ -108,7 +117,7 @@ class Channel(ABC):
         """
 
     def fade_count(self, n: int) -> int:
-        """How many gains a block of `n` uses draws from `fades`; 0 keeps them unweighted."""
+        """How many gains, or groups, a block of `n` uses draws from `fades`; 0 for no weights."""
         return 0
 
     def attach(self, modem: Modem) -> None:  # noqa: B027

@@ -141,7 +141,7 @@ class BuiltInChannel(Channel, Generic[Gains]):
     ) -> tuple[Tensor, Tensor]:
         """Gains of unit mean power and `shape`, whose last axis runs over `hops`, and weights."""
         if self.is_rayleigh:
-            return fades.draw(shape, depth, generator)
+            return fades.draw(shape, depth, generator, [self.link.antennas or 1])
         scatter, weight = PlainFades().draw(shape, depth, generator)
         factors = map(self.rician_factor, hops)
         pairs = zip(scatter.unbind(-1), factors, strict=True)

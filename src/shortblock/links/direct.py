@@ -56,14 +56,15 @@ class Rayleigh(BuiltInChannel[Tensor]):
         return Link(csi="fading", fading="block")
 
     def fade_count(self, n: int) -> int:
-        return self._gain_shape(n).numel() if self.is_rayleigh else 0
+        return self._fades_in_block(n) if self.is_rayleigh else 0
 
     def draw(
         self, shape: torch.Size, conditions: Conditions, fades: Fades, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        drawn = (*shape[:2], *self._gain_shape(shape[2]), 1)
+        antennas = [self.link.antennas] if self.link.antennas else []
+        drawn = (*shape[:2], self._fades_in_block(shape[2]), *antennas, 1)
         gains, weight = self.unit_gains(("sd",), drawn, conditions.noise_power, fades, generator)
-        return gains[..., 0], weight
+        return gains[..., 0].movedim(2, -1), weight
 
     def apply(
         self, x: Tensor, gains: Tensor, conditions: Conditions, generator: torch.Generator
@@ -83,6 +84,5 @@ class Rayleigh(BuiltInChannel[Tensor]):
         csi = self.reveal(y, conditions, h=known.reshape(gains.shape))
         return y, replace(csi, estimation_error=error[:, :1].expand(y.shape[:2]))
 
-    def _gain_shape(self, n: int) -> torch.Size:
-        antennas = [self.link.antennas] if self.link.antennas else []
-        return torch.Size([*antennas, n if self.link.fading == "use" else 1])
+    def _fades_in_block(self, n: int) -> int:
+        return n if self.link.fading == "use" else 1

@@ -1,6 +1,7 @@
 """Two ways to draw Rayleigh fades: as nature does, or deep ones more often, with weights."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -18,7 +19,11 @@ _PLAIN_TRIALS = 0.2
 @dataclass(frozen=True)
 class PlainFades:
     def draw(
-        self, shape: tuple[int, ...], depth: Tensor, generator: torch.Generator
+        self,
+        shape: tuple[int, ...],
+        depth: Tensor,
+        generator: torch.Generator,
+        groups: Sequence[int] = (1,),
     ) -> tuple[Tensor, Tensor]:
         return complex_normal(shape, generator), torch.ones_like(depth)
 
@@ -31,31 +36,50 @@ class ImportanceSampledFades:
     """Importance sampling over a continuous ladder of variances, log-uniform from 1 to `depth`.
 
     A fifth of the trials are plain, which bounds every weight by 5 however many gains a trial
-    has. In the others each gain takes the ladder with a chance that makes up to three of them
-    deep. With L = ln(1/depth), the ladder's density of p = |h|² over nature's is
-
-        (1 − exp(−p·(1/depth − 1))) / (p·L).
+    has. In the others each group of gains takes one rung, with a chance that makes up to three
+    groups deep.
     """
 
     def draw(
-        self, shape: tuple[int, ...], depth: Tensor, generator: torch.Generator
+        self,
+        shape: tuple[int, ...],
+        depth: Tensor,
+        generator: torch.Generator,
+        groups: Sequence[int] = (1,),
     ) -> tuple[Tensor, Tensor]:
-        trials, count = shape[0], torch.Size(shape[1:]).numel()
-        chance = _ladder_chance(count)
+        trials, repeats = shape[0], math.prod(shape[1:]) // sum(groups)
+        chance = _ladder_chance(repeats * len(groups))
         helps = depth < SHALLOWEST_DEPTH
         span = -depth.clamp_max(SHALLOWEST_DEPTH).log()
         tilted = (uniform((trials,), generator) >= _PLAIN_TRIALS) & helps
-        rung = uniform((count, trials), generator) / chance
-        deviation = torch.exp(-0.5 * span * rung * ((rung < 1) & tilted))
-        gains = complex_normal((count, trials), generator) * deviation
-        power = energy(gains).clamp_min(1e-30)
-        ladder = -torch.expm1(-power * span.expm1()) / (power * span)
+        rung = uniform((repeats, len(groups), trials), generator) / chance
+        deviations = torch.exp(-0.5 * span * rung * ((rung < 1) & tilted)).split(1, 1)
+        plain = complex_normal((repeats, sum(groups), trials), generator).split([*groups], 1)
+        gains = [group * deviation for group, deviation in zip(plain, deviations, strict=True)]
+        ladder = torch.cat([_ladder_over_nature(group, span) for group in gains])
         ratio = (1 - chance + chance * ladder).prod(0)
         weight = 1 / (_PLAIN_TRIALS + (1 - _PLAIN_TRIALS) * ratio)
-        return gains.T.reshape(shape), torch.where(helps, weight, 1.0)
+        return torch.cat(gains, 1).flatten(0, 1).T.reshape(shape), torch.where(helps, weight, 1.0)
 
     def max_weight(self, count: int) -> float:
         return 1 / (_PLAIN_TRIALS + (1 - _PLAIN_TRIALS) * (1 - _ladder_chance(count)) ** count)
+
+
+def _ladder_over_nature(gains: Tensor, span: Tensor) -> Tensor:
+    """The ratio of the densities of groups `[groups, D, trials]`, with L = ln(1/depth) the `span`.
+
+    For a group's total power p, it is e^p·∫ u^(D−1)·e^−u du/(L·p^D), from p to p/depth.
+    """
+    if (size := gains.shape[1]) == 1:
+        power = energy(gains[:, 0]).clamp_min(1e-30)
+        return -torch.expm1(-power * span.expm1()) / (power * span)
+    power = energy(gains).sum(1).double().clamp_min(1e-30)
+    order, end = torch.full_like(power, size), power * span.exp()
+    # Each form is the difference of two small numbers on its own side of the integrand's peak.
+    lower = torch.special.gammainc(order, end) - torch.special.gammainc(order, power)
+    upper = torch.special.gammaincc(order, power) - torch.special.gammaincc(order, end)
+    share: Tensor = torch.where(power < size, lower, upper)
+    return ((share.log() + math.lgamma(size) + power - size * power.log()).exp() / span).float()
 
 
 def _ladder_chance(count: int) -> float:

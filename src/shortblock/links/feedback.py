@@ -58,7 +58,7 @@ def _in_segments(u: Tensor, poles: Mapping[int, Tensor]) -> Tensor:
         if len(series) == 1:
             return series[None]
         padded = torch.cat([series, series.new_zeros(size * count - uses, *series.shape[1:])])
-        return padded.unflatten(0, (count, size)).transpose(0, 1).contiguous()
+        return torch.unflatten(padded, 0, (count, size)).transpose(0, 1).contiguous()
 
     poles = {delay: cut(a) for delay, a in poles.items()}
     forced = _recursion(cut(u), poles, [])

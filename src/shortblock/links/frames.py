@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple, TypeVar
 
@@ -27,6 +28,8 @@ _MOST_RAYS = 256
 class Hop(NamedTuple):
     """The way from one antenna to another, whose paths share its power."""
 
+    name: str
+    """Hops of one name differ only in the antenna at which they end."""
     size: float = 1.0
     """Its RMS gain."""
     rician_db: float | None = None
@@ -57,7 +60,7 @@ class FramedChannel(BuiltInChannel[Gains]):
         """The gains that fade, and whose deep fades cause the errors."""
 
     def fade_count(self, n: int) -> int:
-        return len(self.hops) * len(self.link.path_shares) * self.is_rayleigh
+        return len({hop.name for hop in self.hops}) * self.is_rayleigh
 
     def lead_in(self, uses: int) -> int:
         """How many uses go before a frame of `uses`: twelve blocks, in whole steps of the drift."""
@@ -82,8 +85,10 @@ class FramedChannel(BuiltInChannel[Gains]):
         self, shape: torch.Size, depth: Tensor, fades: Fades, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
         """CN(0, 1) gains `[trials, frames, hops, paths]` at a frame's first use, and weights."""
-        size = (*shape[:2], len(self.hops), len(self.link.path_shares))
-        return (fades if self.is_rayleigh else PlainFades()).draw(size, depth, generator)
+        hops, paths = self.hops, len(self.link.path_shares)
+        groups = [antennas * paths for antennas in Counter(hop.name for hop in hops).values()]
+        fades = fades if self.is_rayleigh else PlainFades()
+        return fades.draw((*shape[:2], len(hops), paths), depth, generator, groups)
 
     def hop_gains(self, scatter: Tensor, uses: int, generator: torch.Generator) -> Tensor:
         """The hops at every knot, with their powers, for the `scatter` at the first use."""

@@ -31,7 +31,7 @@ class Multipath(FramedChannel[Tensor]):
 
     @property
     def hops(self) -> list[Hop]:
-        return [Hop(rician_db=self.rician_factor("sd"))] * self.antennas
+        return [Hop("sd", rician_db=self.rician_factor("sd"))] * self.antennas
 
     def draw(
         self, shape: torch.Size, conditions: Conditions, fades: Fades, generator: torch.Generator

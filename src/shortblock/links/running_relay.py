@@ -61,9 +61,10 @@ class RunningRelay(FramedChannel[RunningGains], RelayedChannel[RunningGains]):
 
     @property
     def hops(self) -> list[Hop]:
-        first, second = map(Hop, self.hop_sizes, map(self.rician_factor, ("sr", "rd")))
+        names = ("sr", "rd")
+        first, second = map(Hop, names, self.hop_sizes, map(self.rician_factor, names))
         direct_db = self.effects.get("direct_path")
-        direct = [] if direct_db is None else [Hop(from_db(direct_db / 2))]
+        direct = [] if direct_db is None else [Hop("sd", from_db(direct_db / 2))]
         return [first, *[second] * self.antennas, *direct * self.antennas]
 
     @property
@@ -84,7 +85,7 @@ class RunningRelay(FramedChannel[RunningGains], RelayedChannel[RunningGains]):
         assert conditions.rsi_power is not None
         scatter, loop, weight = self.first_gains(shape, self.depth(conditions), fades, generator)
         hops, echoes = self.hop_gains(scatter, shape[2], generator), self.echoes
-        echo = Hop(rician_db=self.effects.get("rician_rr"))
+        echo = Hop("rr", rician_db=self.effects.get("rician_rr"))
         loop = with_profile(
             self.drifting(loop, shape[2], generator), echo, [*echoes.values()], generator
         )
