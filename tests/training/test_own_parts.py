@@ -46,7 +46,7 @@ def test_a_real_code_stays_on_the_axis_at_full_energy(design, tmp_path):
     trained = sb.train(design, channel="awgn", k=2, n=3, real=True, **SMALL[design])
     trained.save(tmp_path / "m.safetensors")
     again = sb.train(start=tmp_path / "m.safetensors", **SMALL[design])
-    for codebook in (sb.load(tmp_path / "m.safetensors").codebook, again.codebook):
+    for codebook in (sb.load(tmp_path / "m.safetensors", collapsed=True).codebook, again.codebook):
         assert not codebook.imag.any()
         assert codebook.real.square().mean() == pytest.approx(1, abs=1e-5)
 
@@ -124,3 +124,15 @@ def test_a_receiver_adapts_to_a_capture(cli, refused, small_model):
     assert adapted.history[-1]["ber"] == 0
     assert "nothing to learn from" in refused(command, "--force")
     assert "describes a capture" in refused("train --sps 4 -o other.safetensors")
+
+
+def test_a_published_network_adapts_to_a_recording_on_the_schedule_asked_for():
+    start = sb.train("autoencoder", channel="awgn", k=2, n=2, **SMALL["autoencoder"])
+    bits = torch.randint(2, (200, 2), generator=torch.Generator().manual_seed(0))
+    turned = {"bits": bits, "y": -start.encode(bits)}
+    adapted = sb.train(start=start, recording=turned, steps=60, learning_rate=0.05)
+    assert torch.equal(adapted.codebook, start.codebook)
+    assert torch.equal(adapted.decode(turned["y"]) > 0, bits > 0)
+    assert not torch.equal(start.decode(turned["y"]) > 0, bits > 0)
+    with pytest.raises(sb.InputError, match="epochs"):
+        sb.train(start=start, recording=turned, epochs=3)

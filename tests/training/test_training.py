@@ -219,7 +219,7 @@ def test_the_history_is_drawn_from_a_modem_or_its_file(small_model, tmp_path):
     assert drawn == [[row[key] for row in small_model.history] for key in keys]
     assert (tmp_path / "h.png").stat().st_size > 10_000
     with pytest.raises(sb.InputError, match="no training history"):
-        plot_history(sb.load("qpsk"))
+        plot_history([sb.load("qpsk")])
 
 
 @pytest.mark.parametrize("name", ["matched-8", "matched-16"])

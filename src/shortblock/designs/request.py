@@ -1,5 +1,6 @@
 """A request to train, as a value that the command, studies and workers share."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
@@ -33,6 +34,7 @@ from shortblock.training.recording import FromRecording
 from shortblock.training.trainer import Loss, Task
 
 _LINK_OPTIONS = [name for name in OPTIONS if name != "channel"]
+_ADAPTING_RATE = 3e-4
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -91,11 +93,13 @@ class TrainingRequest:
         """The same request with what each file holds in place of its name, as a worker needs it."""
         design, loss = opened_design(self.design), self.loss
         start = None if self.start is None else load(self.start, collapsed=True)
+        with private_global_seed("channel", checked_seed(self.seed)):  # it may have weights
+            channel = open_channel(self.channel)
         capture = CaptureOptions(sps=self.sps, roll_off=self.roll_off, format=self.format)
         return replace(
             self,
             design=design,
-            channel=open_channel(self.channel),
+            channel=channel,
             start=start,
             recording=read_recording(self.recording, start or design, capture),
             sps=None,
@@ -125,12 +129,16 @@ class TrainingRequest:
         home = torch.device("cpu") if own is None else own.device
         auto = str(device).lower() == "auto"
         task = self._task(name, own, start, home if auto else pick_device(device))
+        owner, given = name if own is None else own.name, _given(self.settings)
         if own is not None:
             design = own_design(own)
+        elif task.recorded and start is not None and start.design == name != "matched":
+            # A published recipe draws its own messages, so it does not apply to a recording.
+            design = own_design(copy.deepcopy(start))
+            given = {"learning_rate": _ADAPTING_RATE} | given
         else:
             channel = one_of(f"channel for {name}", task.channel.link.channel, DESIGNS[name])
             design = DESIGNS[name][channel]
-        owner, given = name if own is None else own.name, _given(self.settings)
         trainer = design.trainer(task, given, owner)
         task.channel.attach(trainer.modem)
         if isinstance(self.recording, Mapping):

@@ -14,7 +14,7 @@ from shortblock.core.errors import InputError, MissingCSIError
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator
 from shortblock.io.model_file import content_hash
-from shortblock.training.end_to_end import EndToEnd, Schedule
+from shortblock.training.end_to_end import EndToEnd
 from shortblock.training.trainer import Trainer
 from shortblock.training.validation import Decoded, Validation, score
 
@@ -28,11 +28,10 @@ class FromRecording(EndToEnd):
     patience = 5
 
     def __init__(self, trainer: Trainer[Any], arrays: Mapping[str, ArrayLike]) -> None:
-        """`trainer` gives the modem, and the schedule if it has one of this kind."""
-        if isinstance(trainer, EndToEnd):
-            super().__init__(trainer.modem, trainer.task, trainer.schedule, trainer.rate_factors)
-        else:
-            super().__init__(trainer.modem, trainer.task, Schedule(learning_rate=3e-4))
+        """`trainer` gives the modem and the schedule."""
+        if not isinstance(trainer, EndToEnd):
+            raise InputError("this design has no receiver to adapt: leave recording out")
+        super().__init__(trainer.modem, trainer.task, trainer.schedule, trainer.rate_factors)
         self.settings, self.levels = trainer.settings, []
         # A tuple, so that a checkpoint does not take the data for state.
         self.blocks = _known_blocks(arrays, self.modem)
