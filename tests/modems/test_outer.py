@@ -3,6 +3,7 @@ import warnings
 
 import pytest
 import torch
+from fec.signals import bpsk_llrs, failures
 
 import shortblock as sb
 from shortblock.core.random_streams import complex_normal, keyed_generator, random_bits, uniform
@@ -16,18 +17,6 @@ def sionna():
     with torch.random.fork_rng([]):
         from sionna.phy.fec import ldpc
     return ldpc
-
-
-def bpsk_llrs(code, ebn0, frames):
-    """The same bits and the same noise, at any Eb/N0."""
-    generator = keyed_generator("bpsk", code.k, code.n)
-    bits, noise = random_bits((frames, code.k), generator), code.n / code.k / 10 ** (ebn0 / 10)
-    w = complex_normal((frames, code.n), generator).real * noise**0.5
-    return bits, 4 * (2 * code.encode(bits).float() - 1 + w) / noise
-
-
-def failures(llr, bits):
-    return int(((llr > 0) != bits.bool()).any(1).sum())
 
 
 @pytest.mark.parametrize(
@@ -141,6 +130,9 @@ def test_building_the_code_leaves_the_global_seed_alone():
         ("--outer ldpc --outer-k 100 --outer-n 501", "from 106 to 500"),
         ("--outer ldpc --outer-k 100 --outer-n 105", "from 106 to 500"),
         ("--outer ldpc --outer-k 3841 --outer-n 11524", "to 11523"),
+        ("--outer ldpc --outer-k 100 --outer-n 106", "send at least 108"),
+        ("--outer golay --outer-k 12", "outer_n"),
+        ("--outer bch-63-36 --outer-k 36", "has its sizes already"),
         ("--outer-k 100", "add --outer ldpc"),
         ("--outer turbo", "ldpc"),
         ("--outer ldpc --decision codeword", "bit by bit"),

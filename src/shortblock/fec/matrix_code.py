@@ -87,7 +87,7 @@ def read_code(path: str | PathLike[str], matrix: str | None = None) -> LinearCod
 
 def _kind_shown(path: Path, values: gf2.Matrix) -> str | None:
     """What a word of the file's name says, or else a standard form: H = [P | I], G = [I | P]."""
-    words, rows = set(re.findall("[a-z]+", path.stem.lower())), len(values)
+    words, rows = set(re.findall("[a-z0-9]+", path.stem.lower())), len(values)
     ends = {"parity": values[:, -rows:], "generator": values[:, :rows]}
     kinds = [kind for kind in _WORDS if words & _WORDS[kind]]
     kinds = kinds or [kind for kind in ends if np.array_equal(ends[kind], np.eye(rows))]
