@@ -67,4 +67,8 @@ def test_a_long_sparse_code_gets_belief_propagation(tmp_path):
     bits, llr = bpsk_llrs(code, 2.5, 60)
     assert (code.decoder.name, code.k) == ("bp", 254)
     assert not (code.encode(bits).numpy() @ checks.T % 2).any()
-    assert failures(code.decide(llr), bits) <= 3 < failures(code.with_decoder("osd2").decide(llr), bits)
+    assert (
+        failures(code.decide(llr), bits)
+        <= 3
+        < failures(code.with_decoder("osd2").decide(llr), bits)
+    )

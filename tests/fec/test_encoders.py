@@ -56,7 +56,7 @@ def test_the_small_block_code_has_the_standards_columns_and_repeats_them():
     columns = {
         0: "1" * 32,
         1: "11001100100101011010010111010010",
-        10: "11111111111111110000111110000010",
+        10: "11111111111111110000111101000010",
     }
     for bit, column in columns.items():
         assert "".join(map(str, generator[bit])) == column + column[:8]

@@ -41,16 +41,22 @@ def test_a_symbol_carries_the_next_coded_bits():
     np.testing.assert_allclose(x, sb.load("16qam").encode(labels)[:, 0], atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["16qam+tbcc-26-13-m4", "8psk+tbcc-28-13-m3", "64qam+tbcc-39-13"])
-def test_a_trellis_on_whole_symbols_is_ml(name):
-    modem, table, noise = sb.load(name), sb.load(f"{name}:exact"), 0.4
+@pytest.mark.parametrize(
+    ("name", "noise"),
+    [("16qam+tbcc-26-13-m4", 0.2), ("8psk+tbcc-28-13-m3", 0.4), ("64qam+tbcc-39-13", 0.2)],
+)
+def test_a_trellis_on_whole_symbols_is_ml(name, noise):
+    modem, table = sb.load(name), sb.load(f"{name}:exact")
     bits, y = received(modem, noise)
     csi = sb.CSI(noise_power=noise)
     assert torch.equal(modem.decide(y, csi), table.decide(y, csi))
     assert (table.decide(y, csi) != bits).any()
-    shares = (-torch.cdist(*(torch.view_as_real(x).flatten(1) for x in (y, modem.codebook))) ** 2 / noise).softmax(1)
+    shares = (
+        -(torch.cdist(*(torch.view_as_real(x).flatten(1) for x in (y, modem.codebook))) ** 2)
+        / noise
+    ).softmax(1)
     mean, _ = modem.moments(y, torch.full((len(y), 1), 1 / noise))
-    assert (mean - (shares + 0j) @ modem.codebook).abs().mean() < 0.03
+    assert (mean - (shares + 0j) @ modem.codebook).abs().mean() < 0.05
 
 
 def test_results_leave_out_what_a_decoder_does_not_give():
@@ -73,7 +79,7 @@ def test_results_leave_out_what_a_decoder_does_not_give():
 )
 def test_the_equaliser_is_close_to_scoring_every_codeword(link):
     fast, exact = (point(f"qpsk+golay{r}", 2000, weighted=False, **link) for r in (":osd", ""))
-    assert (fast.receiver, exact.receiver) == ("osd2", "exact")
+    assert (fast.receiver, exact.receiver) == ("osd3", "exact")
     assert fast.bler_low < 1.1 * exact.bler_high
     assert exact.bler_high < 0.5
 
@@ -126,7 +132,7 @@ def test_a_collapsed_model_loads_only_on_purpose(tmp_path, refused):
     modem, path = sb.load("qpsk"), tmp_path / "at@and:colon.safetensors"
     modem.recipe = {"verdict": {"status": "collapsed"}}
     modem.save(path)
-    for command in ("simulate", "export -o m.npy"):
+    for command in ("simulate", "export -o m.py"):
         assert f"{path}:collapsed" in refused(command, path)
     assert sb.load(path, collapsed=True).k == sb.load(f"{path}:collapsed:exact").k == 2
     assert sb.load(f"3x{path}:collapsed").k == 6

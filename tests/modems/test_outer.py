@@ -6,7 +6,7 @@ import torch
 from fec.signals import bpsk_llrs, failures
 
 import shortblock as sb
-from shortblock.core.random_streams import complex_normal, keyed_generator, random_bits, uniform
+from shortblock.core.random_streams import keyed_generator, random_bits, uniform
 from shortblock.fec.ldpc import LdpcCode
 from shortblock.modems.outer import OuterCoded
 from shortblock.simulation.store import read_results

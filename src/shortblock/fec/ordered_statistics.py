@@ -18,6 +18,8 @@ from shortblock.fec import gf2
 from shortblock.fec.code import Decoder, accepted
 
 DEFAULT_PATTERNS, MAX_PATTERNS = 3_000_000, 10**9
+# Trying this many costs less than sorting the bits and reducing the matrix.
+_FREE_PATTERNS = 300
 _TARGET_BLER = 1e-3
 # 0.1 dB is about 40% of a short code's BLER.
 _MISSED_SHARE = 0.3
@@ -34,6 +36,7 @@ class OrderedStatistics(Decoder):
         k, n = generator.shape
         if order is None:
             order = min(near_ml_order(k, n), highest_order(k, DEFAULT_PATTERNS))
+            order = max(order, highest_order(k, _FREE_PATTERNS))
         elif order > (most := highest_order(k, MAX_PATTERNS)):
             raise InputError(f"osd{order} has too many patterns to try at k={k}: use osd{most}")
         self.order, self.name = order, f"osd{order}"

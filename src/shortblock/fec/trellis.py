@@ -20,7 +20,10 @@ _MAX_FRESH = 8
 _ROUNDING = 2e-6
 # BCJR tries this many starts if the best has less than this share. The rest keep a little mass,
 # so that no bit lacks a rival.
-_STARTS, _SURE_START, _LOG_UNTRIED = 8, 0.9, -4.0
+_STARTS, _SURE_START, _LOG_UNTRIED = 8, 0.95, -2.0
+# A bit rests on the evidence within this many times the memory. Round a shorter block, the circle
+# counts some of it twice.
+_REACH = 5.5
 _BLOCKS_AT_ONCE = 4000
 
 Places = NDArray[np.int64]
@@ -134,11 +137,12 @@ class TailBitingTrellis:
         from shortblock.fec.kernels.trellis import bcjr
 
         done, tries = [], min(_STARTS, 2**self.memory)
+        laps = max(_REACH * self.memory / self.k, 1)
         for part in self._parts(metrics):
             shape = part, np.array(self.fresh), self.labels, 2**self.memory
             blocks = np.arange(part.shape[2])
             free = bcjr(*shape, blocks, np.full_like(blocks, -1), self._span(4), outputs, count)
-            circular, starts = (torch.from_numpy(masses).log_softmax(-2) for masses in free)
+            circular, starts = (torch.from_numpy(mass / laps).log_softmax(-2) for mass in free)
             # The circle also counts paths that do not close, so Viterbi's start is its check.
             best = self.branches(self._bits(self._best_inputs(part)))[:, 0] >> self.fresh[0]
             doubt = (starts[best, blocks].exp() < _SURE_START).nonzero()[:, 0]
