@@ -70,7 +70,10 @@ def test_the_frame_receiver_decodes_where_a_linear_equaliser_cannot(cli, rng, mo
 def test_a_failure_in_a_strong_echo_says_so(cli, rng):
     y = air.received(air.relayed(transmitted(), 0.95, 8), 8, 13, rng)
     air.quantised(y, np.int8).tofile("rx.cs8")
-    assert "with an echo of 0.9" in cli("decode matched-8 rx.cs8 -o out.bin --sps 8").err
+    assert (
+        "after the equaliser, with an echo of 0."
+        in cli("decode matched-8 rx.cs8 -o out.bin --sps 8").err
+    )
 
 
 @pytest.mark.parametrize(
