@@ -93,6 +93,8 @@ def test_a_codebook_too_large_for_one_tile_has_the_same_posterior():
     scores = -(y[:, None] - modem.codebook).abs().square().sum(-1) / csi.noise_power[:, None]
     assert_llrs_close(modem.decode(y, csi), llrs_from_scores(precise(scores)), 0.01)
     assert torch.equal(modem.encode(modem.decide(y, csi)), modem.codebook[scores.argmax(1)])
+    saturated = modem.decode(modem.codebook[:5], sb.CSI(noise_power=1e-6)).abs()
+    np.testing.assert_allclose(saturated, (100 - 12) * np.log(2), atol=0.7)
 
 
 def test_faded_uses_decide_however_strong_the_others_are():

@@ -56,5 +56,11 @@ class Receiver(nn.Module, Generic[Code]):
         raise NotImplementedError
 
     def decide(self, y: Tensor, csi: CSI, codebook: Code) -> Tensor:
-        """The bits `[blocks, k]` of the most likely codeword, from the arguments of `forward`."""
+        """The bits `[blocks, k]` of the most likely codeword.
+
+        Args:
+            y: The received symbols, `[blocks, n]`.
+            csi: What the destination knows, with a row for each block.
+            codebook: What `prepare` returned.
+        """
         return self.forward(y, csi, codebook) > 0

@@ -18,7 +18,7 @@ from shortblock.core.csi import CSI
 from shortblock.core.labels import to_bits
 from shortblock.core.receiver import Receiver
 from shortblock.detection.codewords import Codewords
-from shortblock.detection.posterior import best_of, mass_of
+from shortblock.detection.posterior import LOG2_FLOOR, best_of, mass_of
 
 _TILE_CODEWORDS = 2048
 
@@ -97,7 +97,8 @@ def marginals(metric: Metric, code: Codewords) -> Tensor:
         scales = sliced[:, 0].detach()
         best = best_of(scales)
         masses = sliced[:, 1:] * mass_of(scales.clone(), best)[:, None]
-        return torch.cat([best[None], code.joined(masses, torch.sum)])
+        floor = code.rows * 2**LOG2_FLOOR  # so that LLRs saturate where they do without slices
+        return torch.cat([best[None], code.joined(masses, torch.sum).clamp_min(floor)])
 
     return scan(metric, code, reduce, join)[1:]
 

@@ -27,6 +27,7 @@ class SionnaMapper(nn.Module):
         self.modem = load(modem)
 
     def forward(self, bits: Tensor) -> Tensor:
+        """Map `bits`, which are zeros and ones."""
         x: Tensor = self.modem.encode(_in_blocks("bits", bits, self.modem.k)).flatten(-2)
         return x.to(bits.device, torch.promote_types(bits.dtype, torch.complex64))
 
