@@ -83,8 +83,8 @@ def _checked_size(graph: Graph) -> int:
     if constants > MAX_CONSTANTS or stack > MAX_STACK:
         raise InputError(
             f"in C, {graph.source} would take {constants:,} constants and {stack >> 10:,} KiB of "
-            f"stack, and the limits are {MAX_CONSTANTS:,} and {MAX_STACK >> 10:,}: pick a simpler "
-            "receiver, such as MODEM:loop or MODEM:hard, or use .onnx"
+            f"stack, and the limits are {MAX_CONSTANTS:,} and {MAX_STACK >> 10:,}: pick a smaller "
+            "code or a baseline's MODEM:hard, or use .onnx"
         )
     return stack
 
