@@ -10,6 +10,7 @@ _STORED = {
     "codebook": "shortblock.modems.table:CodebookModem",
     "matched": "shortblock.designs.matched.model:MatchedModem",
     "matched-trellis": "shortblock.designs.matched.trellis_model:TrellisModem",
+    "matched-tail-biting": "shortblock.designs.matched.tail_biting:TailBitingModem",
     "autoencoder": "shortblock.designs.autoencoder.model:AutoencoderModem",
     "vae": "shortblock.designs.vae.model:VaeModem",
     "onehot": "shortblock.designs.onehot.model:OneHotModem",
@@ -19,3 +20,8 @@ _STORED = {
 def stored_class(design: str, path: object) -> type[Modem]:
     kind: type[Modem] = resolve_name(_STORED[one_of(f"design in {path}", design, _STORED)])
     return kind
+
+
+def is_stored(modem: Modem) -> bool:
+    """Whether a model file can hold `modem`, and rebuild it."""
+    return modem.design in _STORED

@@ -1,62 +1,39 @@
 """Training the `matched` design on direct links: a search, then descent through the receiver."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from shortblock.core.channel import Level
-from shortblock.core.errors import InputError, one_of, positive_number, whole_number
+from shortblock.core.errors import InputError, whole_number
 from shortblock.core.link import Link
 from shortblock.core.units import estimation_error, from_db, noise_power, to_db
 from shortblock.designs.matched.model import MAX_LEARNED_BITS
 from shortblock.designs.matched.packing import PACKING_RATE, Goal, Packing
 from shortblock.designs.matched.refinement import ThroughReceiver
+from shortblock.designs.matched.settings import DirectSettings
+from shortblock.designs.matched.tail_biting import MAX_LONG
+from shortblock.designs.matched.tail_biting_trainer import matched_tail_biting
 from shortblock.designs.matched.trainer import Aim, scheduled
+from shortblock.modems.equalised import EqualisedModem
 from shortblock.modems.table import MAX_USES
 from shortblock.modulation.power import Constraint
 from shortblock.theory.limits import converse_bound
 from shortblock.training.end_to_end import Schedule
 from shortblock.training.trainer import Task, Trainer
 
-OBJECTIVES = ("ber", "bler", "distance")
 _STEPS = 600
-
-
-@dataclass(frozen=True)
-class DirectSettings:
-    """A setting that is None follows from k and the objective."""
-
-    power: str = "average"
-    peak: float | None = None
-    """The most |x|², in dB above its mean."""
-    objective: str = "ber"
-    restarts: int | None = None
-    """How many random starts compete with the constructed ones."""
-    steps: int | None = None
-    batch_size: int | None = None
-    learning_rate: float | None = None
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "power", Constraint(self.power, self.peak).power)
-        object.__setattr__(self, "objective", one_of("objective", self.objective, OBJECTIVES))
-        limits = {"restarts": (0, 1024), "steps": (1, 10**8), "batch_size": (2, 2**16)}
-        for name, (low, high) in limits.items():
-            if (value := getattr(self, name)) is not None:
-                object.__setattr__(self, name, whole_number(name, value, low, high))
-        if self.learning_rate is not None:
-            positive_number("learning_rate", self.learning_rate, 1e3)
-        if self.objective == "distance" and self.batch_size is not None:
-            raise InputError("the distance objective draws no batches: leave batch_size out")
 
 
 def matched_on_direct(task: Task, settings: DirectSettings) -> Trainer[Any]:
     link = task.channel.link
-    k = whole_number(
-        f"k of matched on {link.channel}", 4 if task.k is None else task.k, 1, MAX_LEARNED_BITS
-    )
-    n = whole_number("n", 2 if task.n is None else task.n, 1, MAX_USES)
+    k = whole_number("k", 4 if task.k is None else task.k, 1, MAX_LONG)
+    n = whole_number("n", 2 if task.n is None else task.n, 1, MAX_LONG)
+    too_long = k > MAX_LEARNED_BITS or n > MAX_USES
+    if too_long or settings.memory is not None or isinstance(task.start, EqualisedModem):
+        return _long_blocks(k, n, task, settings)
     if link.channel == "rayleigh" and link.csi == "none":
         one_energy = settings.peak == 0 or (settings.power == "block" and n == 1)
         if one_energy and (n == 1 or link.fading == "use"):
@@ -79,6 +56,18 @@ def matched_on_direct(task: Task, settings: DirectSettings) -> Trainer[Any]:
         trainer = ThroughReceiver(k, n, task, schedule, aim, search if searches else None)
     trainer.settings = settings
     return trainer
+
+
+def _long_blocks(k: int, n: int, task: Task, settings: DirectSettings) -> Trainer[Any]:
+    if settings.objective == "distance" or settings.restarts is not None:
+        raise InputError(
+            f"restarts and the distance objective are for tables, up to k={MAX_LEARNED_BITS} and "
+            f"n={MAX_USES} with no memory: leave them out"
+        )
+    link = task.channel.link
+    # Many fades average out, but still cost the gap between the two links' capacities.
+    levels = [round(at + 3 * (link.fading == "use"), 1) for at in _default_ebn0(k, n, link)]
+    return matched_tail_biting(k, n, replace(task, ebn0=task.ebn0 or levels), settings)
 
 
 def _completed(

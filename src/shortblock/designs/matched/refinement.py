@@ -67,7 +67,7 @@ class ThroughReceiver(MatchedTrainer):
         self.start = self.modem.pairs.detach().clone()
 
     def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
-        if not self.aim.by_words:
+        if not self.aim.by_words or self.framed(self.modem) is not self.modem:
             return super().block_losses(bits, reception)
         receiver = DirectReceiver(self.task.channel.link)
         mass = receiver.masses(reception.y, reception.csi, self.modem.codebook).T

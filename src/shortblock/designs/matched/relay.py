@@ -1,26 +1,32 @@
 """Training the `matched` design on the relay."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from shortblock.core.channel import Level, Reception
-from shortblock.core.errors import InputError, one_of, whole_number
+from shortblock.core.errors import InputError, whole_number
 from shortblock.core.labels import MAX_TABLE_BITS
 from shortblock.core.modem import Modem
 from shortblock.core.units import from_db
 from shortblock.designs.matched.calibration_trainer import CalibrationTrainer
 from shortblock.designs.matched.comparison import MARGIN
+from shortblock.designs.matched.frames_trainer import matched_in_frames
 from shortblock.designs.matched.model import MAX_LEARNED_BITS, LearnedForRelay, MatchedModem
 from shortblock.designs.matched.packing import Goal, Packing
+from shortblock.designs.matched.settings import MatchedSettings
+from shortblock.designs.matched.tail_biting import MAX_LONG
+from shortblock.designs.matched.tail_biting_trainer import matched_tail_biting
 from shortblock.designs.matched.trainer import Aim, MatchedTrainer, scheduled
 from shortblock.designs.matched.trellis_model import MAX_TRELLIS_BITS, TrellisModem
+from shortblock.modems.equalised import EqualisedModem
 from shortblock.modems.loading import build_modem
 from shortblock.modems.table import MAX_USES, CodebookModem
 from shortblock.modulation.lattices import grid
 from shortblock.modulation.power import Constraint
+from shortblock.modulation.trellis import MAX_BITS_PER_USE
 from shortblock.training.end_to_end import Schedule
 from shortblock.training.loop import fit
 from shortblock.training.trainer import Task, Trainer
@@ -42,32 +48,6 @@ _DENSE_RATE = 1.25
 # For BER a trellis does as well as a larger table, in less time.
 _CHEAP_TABLE_BITS = 10
 _CATCH_UPS = 2
-
-
-@dataclass(frozen=True)
-class MatchedSettings:
-    """A setting that is None follows from k, n and the link."""
-
-    steps: int | None = None
-    batch_size: int | None = None
-    learning_rate: float | None = None
-    objective: str = "ber"
-    power: str | None = None
-    """By default what the start keeps to, or else `block`, and `average` at high rates."""
-    peak: float | None = None
-    """The most |x|², in dB above its mean."""
-    correction: bool | None = None
-    """Whether to learn a correction to the metric. By default, on any link but the paper's."""
-    memory: int | None = None
-    """The bits that a trellis code remembers. Setting it picks a trellis at any k."""
-    informed: bool | None = None
-    """Whether the receiver reads N0 and σ_rr². By default, where that decides the race."""
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "objective", one_of("objective", self.objective, ("ber", "bler")))
-        for name in ("correction", "informed"):
-            if not isinstance(value := getattr(self, name), bool | None):
-                raise InputError(f"{name} must be True or False, not {value!r}")
 
 
 class RelayTrainer(MatchedTrainer):
@@ -159,11 +139,20 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
             f"matched trains at --csi fading or none, not {link.csi}: train at fading, then "
             f"simulate MODEL:exact at --csi {link.csi}"
         )
-    k = whole_number("k", 8 if task.k is None else task.k, 1, MAX_TRELLIS_BITS)
-    n = whole_number("n", 7 if task.n is None else task.n, 1, MAX_USES)
+    k = whole_number("k", 8 if task.k is None else task.k, 1, MAX_LONG)
+    n = whole_number("n", 7 if task.n is None else task.n, 1, MAX_LONG)
+    if _takes_tail_biting(k, n, task, settings):
+        return matched_tail_biting(k, n, task, settings)
+    if link.coherence:
+        return matched_in_frames(k, n, task, settings)
     shape = _shape(k, n, task, settings)
     by_words = settings.objective == "bler"
-    by_choice = by_words or task.real or isinstance(task.start, MatchedModem | CodebookModem)
+    by_choice = (
+        by_words
+        or task.real
+        or not _fits_trellis(k, n, task)
+        or isinstance(task.start, MatchedModem | CodebookModem)
+    )
     listed = k <= (MAX_LEARNED_BITS if by_choice else _CHEAP_TABLE_BITS) and "memory" not in shape
     if listed:
         del shape["sparse"]
@@ -187,6 +176,21 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
     power = modem.constraint.power
     trainer.settings = replace(settings, **vars(schedule), power=power, informed=informed)
     return trainer
+
+
+def _fits_trellis(k: int, n: int, task: Task) -> bool:
+    """Whether a `TrellisModem` can carry it."""
+    link = task.channel.link
+    uses = n - (link.csi == "none")
+    return k <= min(MAX_TRELLIS_BITS, MAX_BITS_PER_USE * uses) and not (task.real or link.coherence)
+
+
+def _takes_tail_biting(k: int, n: int, task: Task, settings: MatchedSettings) -> bool:
+    if n > MAX_USES or isinstance(task.start, EqualisedModem):
+        return True
+    if settings.memory is not None or isinstance(task.start, TrellisModem):
+        return not _fits_trellis(k, n, task)
+    return k > MAX_LEARNED_BITS and (settings.objective == "bler" or not _fits_trellis(k, n, task))
 
 
 def _limits(task: Task, settings: MatchedSettings) -> Constraint:

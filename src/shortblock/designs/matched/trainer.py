@@ -14,6 +14,7 @@ from shortblock.core.random_streams import random_bits
 from shortblock.designs.matched.comparison import Standing, standing
 from shortblock.designs.matched.rivals import keeps_to, textbook_schemes
 from shortblock.links.fades import ImportanceSampledFades
+from shortblock.modems.stored import is_stored
 from shortblock.modulation.power import Constraint
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.trainer import Comparison, Task
@@ -65,7 +66,7 @@ class MatchedTrainer(EndToEnd):
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         measured = super().validate(modem, generator)
-        if not self.aim.by_words or modem is not self.modem:
+        if not self.aim.by_words or modem is not self.modem or self.task.channel.link.coherence:
             return measured
         count = len(self.levels)
         rows = torch.arange(count, device=generator.device).repeat(max(4096 // count, 8))
@@ -84,10 +85,10 @@ class MatchedTrainer(EndToEnd):
         """`modem`, or a start or textbook scheme that is clearly better by more than `margin`."""
         if not self._may_choose:
             return modem
-        starts = [self._on_link(at) for at in self.starts if keeps_to(at, self.aim.limits)]
+        starts = [at for at in self.starts if keeps_to(at, self.aim.limits)]
         found = [self._against(modem, start) for start in starts]
         found += self.standings(modem) if self.is_guarded else []
-        ahead = [each for each in found if each.low > margin and each.rival.design is not None]
+        ahead = [each for each in found if each.low > margin and is_stored(each.rival)]
         return max(ahead, key=lambda each: each.ratio).rival if ahead else modem
 
     def compare(self, modem: Modem) -> Comparison | None:
@@ -106,11 +107,7 @@ class MatchedTrainer(EndToEnd):
     def rivals(self) -> list[Modem]:
         """The textbook schemes of this size, on this link."""
         link = self.task.channel.link
-        schemes = textbook_schemes(self.modem.k, self.modem.n, link, self.aim.limits)
-        return [*map(self._on_link, schemes)]
-
-    def _on_link(self, modem: Modem) -> Modem:
-        return modem.for_link(self.task.channel.link).to(self.task.device)
+        return textbook_schemes(self.modem.k, self.modem.n, link, self.aim.limits)
 
     def _against(self, modem: Modem, rival: Modem) -> Standing:
         return standing(self, modem, rival, by_words=self.aim.by_words)

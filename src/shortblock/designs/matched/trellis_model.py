@@ -1,9 +1,11 @@
 """The `matched` design for blocks too large to list: a learned trellis code."""
 
 import math
+from functools import cached_property
 from itertools import accumulate
 from typing import Any, Unpack
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,8 +17,10 @@ from shortblock.designs.matched.decoding import Beliefs
 from shortblock.designs.matched.gain_network import GainNetwork
 from shortblock.designs.matched.model import LearnedForRelay, Options
 from shortblock.designs.matched.receiver import BeliefNetwork
+from shortblock.designs.matched.symbol_metrics import symbol_metrics, symbol_moments
 from shortblock.detection.bcjr import TrellisSearch
 from shortblock.detection.search import Search
+from shortblock.fec.trellis import TailBitingTrellis
 from shortblock.modulation.power import limit_peak, normalise
 from shortblock.modulation.textbook import psk, qam
 from shortblock.modulation.trellis import Trellis
@@ -98,6 +102,27 @@ class TrellisModem(LearnedForRelay):
         symbols = [self.expected(use) for use in self.symbols()]
         constant_modulus = self.constraint.power == "block"
         return TrellisSearch(self.trellis, symbols, constant_modulus=constant_modulus)
+
+    def llrs(self, z: Tensor, precision: Tensor) -> Tensor:
+        """LLRs from z = x + CN(0, 1/precision). The frame receiver calls this and `moments`."""
+        return self._plain.bcjr(symbol_metrics(self._padded(), z, precision))
+
+    def moments(self, z: Tensor, precision: Tensor) -> tuple[Tensor, Tensor]:
+        """The posterior mean and variance of each symbol."""
+        symbols = self._padded()
+        shares = self._plain.posteriors(symbol_metrics(symbols, z, precision))
+        return symbol_moments(symbols, shares)
+
+    @cached_property
+    def _plain(self) -> TailBitingTrellis:
+        """The same trellis for a decoder of links with no echo. No symbol reads a wrapped bit."""
+        memory, fresh = self.trellis.memory, self.trellis.fresh
+        sections = zip(fresh, self.trellis.branches, strict=True)
+        labels = [np.arange(2 ** (memory + new)) % branches for new, branches in sections]
+        return TailBitingTrellis(memory, fresh, labels)
+
+    def _padded(self) -> Tensor:
+        return nn.utils.rnn.pad_sequence(self.symbols(), batch_first=True).detach()
 
     def settings(self) -> dict[str, Any]:
         return {**super().settings(), "memory": self.trellis.memory, "sparse": self.sparse}
