@@ -240,6 +240,7 @@ def test_a_model_keeps_its_frames_and_leaves_a_fixed_gain_behind():
         ({"coherence": 4, "paths": [1] * 17}, "1 to 16 shares"),
         ({"coherence": 4, "relay_gain": "fixed"}, "relay_saturation"),
         ({"coherence": 4, "effects": "carry_over=2"}, "cannot be combined"),
+        ({"coherence": 4, "doppler": 0.1, "antennas": 64}, "at most 16"),
         ({"coherence": 4, "doppler": 50}, "cycles a use"),
         ({"coherence": 4, "duplex": "half", "loop": "0,1"}, "full duplex"),
     ],

@@ -163,9 +163,11 @@ class BuiltInChannel(Channel, Generic[Gains]):
         """The long-term conditions, and as much of `state` as the link's CSI level allows."""
         rank = CHOICES["csi"].index
         level = rank(str(self.link.csi))
-        allowed = {key: v for key, v in state.items() if rank(LEVEL_OF.get(key, "none")) <= level}
-        long_term = CSI(**vars(conditions)).map(lambda value: value[:, None].expand(y.shape[:2]))
-        return CSI(**allowed, **long_term.known())
+        known = {key: v for key, v in state.items() if rank(LEVEL_OF.get(key, "none")) <= level}
+        for name, value in vars(conditions).items():
+            if value is not None:
+                known[name] = value[:, None].expand(y.shape[:2])
+        return CSI(**known)
 
 
 def add_noise(signal: Tensor, power: Tensor, generator: torch.Generator) -> Tensor:

@@ -56,13 +56,17 @@ class ImportanceSampledFades:
         deviations = torch.exp(-0.5 * span * rung * ((rung < 1) & tilted)).split(1, 1)
         plain = complex_normal((repeats, sum(groups), trials), generator).split([*groups], 1)
         gains = [group * deviation for group, deviation in zip(plain, deviations, strict=True)]
-        ladder = torch.cat([_ladder_over_nature(group, span) for group in gains])
-        ratio = (1 - chance + chance * ladder).prod(0)
+        ladder = _joined([_ladder_over_nature(group, span) for group in gains], 0)
+        ratio = ladder.mul_(chance).add_(1 - chance).prod(0)
         weight = 1 / (_PLAIN_TRIALS + (1 - _PLAIN_TRIALS) * ratio)
-        return torch.cat(gains, 1).flatten(0, 1).T.reshape(shape), torch.where(helps, weight, 1.0)
+        return _joined(gains, 1).flatten(0, 1).T.reshape(shape), torch.where(helps, weight, 1.0)
 
     def max_weight(self, count: int) -> float:
         return 1 / (_PLAIN_TRIALS + (1 - _PLAIN_TRIALS) * (1 - _ladder_chance(count)) ** count)
+
+
+def _joined(parts: list[Tensor], axis: int) -> Tensor:
+    return torch.cat(parts, axis) if len(parts) > 1 else parts[0]
 
 
 def _ladder_over_nature(gains: Tensor, span: Tensor) -> Tensor:

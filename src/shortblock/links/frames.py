@@ -4,12 +4,14 @@ import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
 
 from shortblock.core.channel import Conditions, Fades
+from shortblock.core.errors import InputError
 from shortblock.core.link import Link
 from shortblock.core.random_streams import complex_normal
 from shortblock.core.units import from_db
@@ -23,6 +25,7 @@ LEAD_IN_BLOCKS = 12
 # which stray by 0.2% of their size.
 _KNOTS_A_CYCLE = 50
 _MOST_RAYS = 256
+_MOST_KNOTS_A_USE = 16
 
 
 class Hop(NamedTuple):
@@ -53,6 +56,16 @@ class FramedChannel(BuiltInChannel[Gains]):
     @classmethod
     def defaults_with_pilots(cls) -> Link:
         return Link(csi="none")
+
+    @classmethod
+    def check(cls, link: Link) -> None:
+        super().check(link)
+        most = _MOST_KNOTS_A_USE * cls(link).step
+        if link.doppler and (link.antennas or 1) * len(link.path_shares) > most:
+            raise InputError(
+                f"at doppler {link.doppler:g}, antennas times paths may be at most {most}, or the "
+                "drifting gains would not fit in memory: use fewer, or a lower doppler"
+            )
 
     @property
     @abstractmethod
@@ -122,22 +135,30 @@ class FramedChannel(BuiltInChannel[Gains]):
         way = torch.arange(self.step, dtype=torch.float32, device=gain.device) / self.step
         return (gain[..., :-1, None] + gain.diff()[..., None] * way).flatten(-2)[..., :uses]
 
-    def through(self, gains: Tensor, signal: Tensor) -> Tensor:
-        """`signal` `[..., uses]` through the paths `gains` `[..., paths, knots]`."""
-        uses = signal.shape[-1]
-        total = self.each_use(gains[..., 0, :], uses) * signal
-        for delay, share in enumerate(self.link.path_shares):
-            if delay and share:
-                late = torch.nn.functional.pad(signal[..., :-delay], (delay, 0))
-                total = total.addcmul(self.each_use(gains[..., delay, :], uses), late)
-        return total
+    def through(self, gains: Tensor, signal: Tensor, last: int | None = None) -> Tensor:
+        """`signal` `[..., uses]` through the paths `gains` `[..., paths, knots]`.
+
+        Only the `last` uses are worked out, where the others would not be read.
+        """
+        uses, shares = signal.shape[-1], self.link.path_shares
+        last = last or uses
+        if len(shares) > 1:
+            signal = torch.nn.functional.pad(signal, (len(shares) - 1, 0))
+        end = signal.shape[-1]
+        terms = (
+            self.each_use(gains[..., delay, :], uses)[..., -last:]
+            * signal[..., end - delay - last : end - delay]
+            for delay, share in enumerate(shares)
+            if share
+        )
+        return reduce(torch.add, terms)
 
     def received(
-        self, signal: Tensor, uses: int, conditions: Conditions, generator: torch.Generator
+        self, signal: Tensor, conditions: Conditions, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        """From `[trials, frames, antennas, all uses]`: the frame, and the samples just before."""
+        """From `[trials, frames, antennas, taps + uses]`: the frame, and what came before it."""
         taps = self.link.taps
-        noisy = add_noise(signal[..., -uses - taps :], conditions.noise_power, generator)
+        noisy = add_noise(signal, conditions.noise_power, generator)
         y = self.destination(noisy, generator, origin=taps)
         y = y if self.link.antennas else y[:, :, 0]
         return y[..., taps:], y[..., :taps]

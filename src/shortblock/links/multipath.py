@@ -42,7 +42,8 @@ class Multipath(FramedChannel[Tensor]):
     def apply(
         self, x: Tensor, gains: Tensor, conditions: Conditions, generator: torch.Generator
     ) -> tuple[Tensor, CSI]:
-        signal = self.through(gains, self.sent(x, generator)[:, :, None, :-1])
-        y, before = self.received(signal, x.shape[2], conditions, generator)
+        sent = self.sent(x, generator)[:, :, None, :-1]
+        signal = self.through(gains, sent, self.link.taps + x.shape[2])
+        y, before = self.received(signal, conditions, generator)
         h = self.known(gains, x.shape[2], conditions, generator).squeeze((2, 3))
         return y, self.reveal(y, conditions, h=h, before=before)

@@ -97,13 +97,14 @@ class RunningRelay(FramedChannel[RunningGains], RelayedChannel[RunningGains]):
         self, x: Tensor, gains: RunningGains, conditions: Conditions, generator: torch.Generator
     ) -> tuple[Tensor, CSI]:
         uses, relayed = x.shape[2], slice(1, 1 + self.antennas)
-        sent = self.sent(x, generator)
+        sent, read = self.sent(x, generator), self.link.taps + uses
         z = self._forward(sent[..., :-1], uses, gains, conditions, generator)
-        signal = self.through(gains.hops[:, :, relayed], z[:, :, None])
+        signal = self.through(gains.hops[:, :, relayed], z[:, :, None], read)
         if "direct_path" in self.effects:
             # The relay is one use behind the source.
-            signal = signal + self.through(gains.hops[:, :, relayed.stop :], sent[:, :, None, 1:])
-        y, before = self.received(signal, uses, conditions, generator)
+            direct = gains.hops[:, :, relayed.stop :]
+            signal = signal + self.through(direct, sent[:, :, None, 1:], read)
+        y, before = self.received(signal, conditions, generator)
 
         known = self.known(gains.hops, uses, conditions, generator)
         h_rr = {lag: self.at_first_use(tap, uses)[..., None] for lag, tap in gains.h_rr.items()}
