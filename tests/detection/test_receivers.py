@@ -87,6 +87,16 @@ def test_antennas_add_their_log_likelihoods(known, error, span):
     assert_llrs_close(receiver(y, csi, receiver.prepare(CODE.codebook)), llrs_from_scores(scores))
 
 
+def test_hard_decisions_combine_the_antennas():
+    link = sb.Link("rayleigh", antennas=2).resolve()
+    hard, soft = (sb.load(f"16qam:{name}").for_link(link) for name in ("hard", "exact"))
+    _, (y, csi, _) = receive(hard, link, 3, blocks=300)
+    assert torch.equal(hard.decide(y, csi), soft.decide(y, csi))
+    options = {"channel": "rayleigh", "ebn0": 12, "precision": 0.2}
+    one, two = (sb.simulate("dqpsk+hamming:hard", antennas=n, **options)[0] for n in (1, 2))
+    assert two.ber < one.ber / 4
+
+
 def test_a_codebook_too_large_for_one_tile_has_the_same_posterior():
     modem = sb.load(random_codebook(13, 3), channel="awgn")
     _, (y, csi, _) = receive(modem, "awgn", 9, blocks=300)

@@ -1,5 +1,6 @@
 """Paper A's conventional receiver: decide symbol by symbol, then correct by syndrome."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,7 +37,10 @@ class HardReceiver(Receiver):
 
     def forward(self, y: Tensor, csi: CSI, codebook: Tensor) -> Tensor:
         matched, power = self._matched(SplitComplex.of(y), csi)
-        terms = torch.stack([*matched, power.expand_as(matched.re)]).flatten(1)
+        power = power.expand_as(matched.re)
+        if y.ndim == 3:  # maximum-ratio combining of the antennas
+            matched, power = matched.total(), power.sum(0)
+        terms = torch.stack([*matched, power]).flatten(1)
         symbols = matmul(terms.T, self.table).argmax(1).reshape(matched.re.shape)
         bits = self.labels[symbols]
         if self.scheme.coded:
@@ -48,7 +52,7 @@ class HardReceiver(Receiver):
         # Points of equal energy are told apart by phase alone, so the size of g is not needed.
         unneeded = y.re.new_zeros(())
         if self.scheme.differential:
-            return y.at(slice(1, None)).times_conjugate(y.at(slice(-1))), unneeded
+            return y.at(np.s_[..., 1:, :]).times_conjugate(y.at(np.s_[..., :-1, :])), unneeded
         if self.link.channel == "awgn" and csi.h is None:
             return y, y.re.new_ones(())
         if self.link.channel != "relay":
