@@ -10,7 +10,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
-from scipy.special import stdtrit
+from scipy.special import chdtri, stdtrit
 
 from shortblock.studies.schema import Claim
 from shortblock.studies.selection import (
@@ -106,9 +106,11 @@ def _compare(claim: Claim, ours: list[Row], theirs: list[Row]) -> Iterator[Check
 
 
 def _order(kind: str, claim: Claim, row: Row, rival: Row) -> tuple[bool | None, float]:
-    """Whether `row` is below, above or equal to `rival`, and by what share."""
-    value, other = row[claim.y], rival[claim.y]
-    (low, high), (other_low, other_high) = _span(row, claim.y), _span(rival, claim.y)
+    """Whether `row` is below, above or equal to `factor` times `rival`, and by what share."""
+    value, (low, high) = row[claim.y], _span(row, claim.y)
+    other, other_low, other_high = (
+        claim.factor * y for y in (rival[claim.y], *_span(rival, claim.y))
+    )
     size = max(abs(value), abs(other))
     lead = 0.0 if value == other else (other - value) / size if size < math.inf else other - value
     if kind == "equal":
@@ -209,6 +211,9 @@ def _bounded(claim: Claim, span: Span, text: str) -> Check:
 def _span(row: Row, y: str) -> Span:
     """The Monte Carlo interval, or that of the mean over the training seeds if it is wider."""
     value, seeds = row[y], row.get("seeds", 1)
+    if y.endswith("_deviation") and seeds > 1:  # its square has a chi-squared distribution
+        low, high = value * ((seeds - 1) / chdtri(seeds - 1, [0.025, 0.975])) ** 0.5
+        return float(low), float(high)
     deviation = row.get(f"{y}_deviation") if seeds > 1 else None
     reach = float(stdtrit(seeds - 1, 0.975)) * deviation / seeds**0.5 if deviation else 0.0
     low, high = (row[f"{y}_low"], row[f"{y}_high"]) if f"{y}_low" in row else (value, value)

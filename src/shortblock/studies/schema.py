@@ -20,7 +20,8 @@ Word = BeforeValidator(lambda v: v.strip().lower() if isinstance(v, str) else v)
 Column = Annotated[str, BeforeValidator(_column)]
 Value = bool | int | float | str
 TableName = Annotated[
-    Literal["points", "models", "history", "geometry", "neighbourhoods", "distances"], Word
+    Literal["points", "needed", "models", "history", "geometry", "neighbourhoods", "distances"],
+    Word,
 ]
 
 
@@ -80,6 +81,20 @@ class Figure(View):
     panels: Several[Column] = []
     x_scale: Annotated[Literal["linear", "log"], Word] | None = None
     y_scale: Annotated[Literal["linear", "log"], Word] | None = None
+    theory: Several[str] = []
+
+    @model_validator(mode="after")
+    def _fits_its_table(self) -> "Figure":
+        if self.table == "needed" and "y" not in self.model_fields_set:
+            self.y = ["ebn0_db"]
+        axes = {"points": ("ber", "bler", "mi"), "needed": ("ebn0_db",)}.get(self.table, ())
+        on_level = self.table == "needed" or self.x in (None, *_ALIASES.values())
+        if self.theory and not (len(self.y) == 1 and self.y[0] in axes and on_level):
+            raise ValueError(
+                "theory is for one of ber, bler and mi against a level, or for ebn0 in the table "
+                "needed: change the figure, or leave theory out"
+            )
+        return self
 
 
 Kind = Literal["below", "above", "equal", "within", "flat", "rises", "falls", "crosses", "gains"]
@@ -104,6 +119,7 @@ class Claim(View):
     level: float | None = Field(None, gt=0)
     min: float = float("-inf")
     max: float = float("inf")
+    factor: float = Field(1.0, gt=0)
     tolerance: float | None = Field(None, ge=0)
     take: Annotated[Literal["all", "highest", "lowest"], Word] = "all"
     origin: str = ""
@@ -111,6 +127,10 @@ class Claim(View):
 
     @model_validator(mode="after")
     def _has_what_its_kind_needs(self) -> "Claim":
+        if self.table == "needed" and "y" not in self.model_fields_set:
+            self.y = "ebn0_db"
+        if self.table == "needed" and "at" not in self.model_fields_set:
+            self.at = ["k", "n", "rsi_db", "csi_quality"]
         for key in _NEEDS.get(self.kind, ()):
             if getattr(self, key) is None:
                 raise ValueError(f"a claim of the kind {self.kind} needs {key}")
@@ -120,11 +140,33 @@ class Claim(View):
         return self
 
 
+class Target(Table):
+    """The error rate for which the table `needed` has each curve's Eb/N0."""
+
+    ber: float | None = Field(None, gt=0, lt=1)
+    bler: float | None = Field(None, gt=0, lt=1)
+
+    @model_validator(mode="after")
+    def _has_one_rate(self) -> "Target":
+        if (self.ber is None) == (self.bler is None):
+            raise ValueError("give one error rate, as in { bler = 1e-3 }")
+        return self
+
+    @property
+    def y(self) -> str:
+        return "ber" if self.bler is None else "bler"
+
+    @property
+    def rate(self) -> float:
+        return self.ber or self.bler or 0.0
+
+
 class Document(Table):
     title: str = ""
     source: str = ""
     about: str = ""
     files: Several[str] = []
+    target: dict[str, Any] = {}
     train: dict[str, Any] = {}
     simulate: dict[str, Any] = {}
     sweep: Several[dict[str, Any]] = []
