@@ -27,7 +27,7 @@ from shortblock.studies.reading import (
     read_document,
     read_text,
 )
-from shortblock.studies.schema import Claim, Curve, Document, Entry, Figure, Geometry
+from shortblock.studies.schema import Claim, Curve, Document, Entry, Figure, Geometry, Target
 from shortblock.studies.selection import Row, fits, matches, varying
 from shortblock.studies.tasks import Measurement, Study, Training
 from shortblock.studies.wording import described
@@ -60,6 +60,8 @@ def _expanded(path: Path, text: str, scale: str) -> Study:
     for number, table in enumerate(document.claim, 1):
         with located(f"claim {number}"):
             claims.append(parse(Claim, table)[0])
+    with located("target"):
+        target = parse(Target, document.target)[0] if document.target else None
     return Study(
         path=path,
         text=text,
@@ -74,6 +76,7 @@ def _expanded(path: Path, text: str, scale: str) -> Study:
         figures=figures,
         claims=claims,
         data_files=files.data,
+        target=target,
     )
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from shortblock.studies.calls import Call
-from shortblock.studies.schema import Claim, Figure
+from shortblock.studies.schema import Claim, Figure, Target
 from shortblock.studies.selection import Row
 
 
@@ -46,6 +46,7 @@ class Study:
     figures: list[Figure]
     claims: list[Claim]
     data_files: dict[Path, bytes]
+    target: Target | None
 
     @property
     def name(self) -> str:
