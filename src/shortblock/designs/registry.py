@@ -6,8 +6,9 @@ from typing import Any
 
 from shortblock.core.errors import one_of
 from shortblock.designs.autoencoder.trainer import AutoencoderSettings, AutoencoderTrainer
-from shortblock.designs.matched.direct import DirectSettings, matched_on_direct
-from shortblock.designs.matched.relay import MatchedSettings, matched_on_relay
+from shortblock.designs.matched.direct import matched_on_direct
+from shortblock.designs.matched.relay import matched_on_relay
+from shortblock.designs.matched.settings import DirectSettings, MatchedSettings
 from shortblock.designs.onehot.trainer import OneHotSettings, OneHotTrainer
 from shortblock.designs.vae.trainer import VaeSettings, VaeTrainer
 from shortblock.training.trainer import Task, Trainer

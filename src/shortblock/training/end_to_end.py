@@ -7,12 +7,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from shortblock.core.channel import Reception
+from shortblock.core.channel import Level, Reception
 from shortblock.core.errors import InputError, positive_number, whole_number
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import random_bits
 from shortblock.links.fades import ImportanceSampledFades
-from shortblock.links.transmission import Level
 from shortblock.modems.framed import Equalising
 from shortblock.training.trainer import Task, Trainer
 from shortblock.training.validation import LOSS_FLOOR
