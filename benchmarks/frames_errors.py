@@ -87,7 +87,10 @@ def limits():
         *({"coherence": blocks, "trials": 10_000} for blocks in (1, 4)),
         {"coherence": 64, "trials": 4000},
         *({"doppler": shift, "trials": 4000} for shift in (1e-5, 1e-4, 1e-3)),
-        *({"name": "64qam", "coherence": blocks, "ebn0": 60, "trials": 4000} for blocks in (112, 448)),
+        *(
+            {"name": "64qam", "coherence": blocks, "ebn0": 60, "trials": 4000}
+            for blocks in (112, 448)
+        ),
     ]
     for options in cases:
         shown = {key: value for key, value in options.items() if key != "trials"}

@@ -124,7 +124,7 @@ class EmptiedLoop:
         symbols = Symbols(
             y.new_zeros(y.shape, dtype=torch.complex64), torch.ones_like(y.real).float()
         )
-        terms, estimate = turbo(y[..., None], symbols, estimate, prior)
+        terms, estimate, _ = turbo(y[..., None], symbols, estimate, prior)
         return terms.reshape(-1, blocks, 2 * n), estimate.noises[:, 0] / prior.noise
 
 

@@ -29,7 +29,7 @@ def fit(shape, frames, work, gram):
 
 @_compiled
 def smooth(shape, frames, work, starts, blocks, own, moments):
-    """Fill in the likelihood of the blocks at `starts`, and the statistics of the two noises."""
+    """Fill in the likelihood of the blocks at `starts`, and the sums behind `Equalised`'s noises."""
     for g in range(len(blocks)):
         group = _group(frames, g)
         _forward(shape, group, work, work[0], 0)
@@ -146,9 +146,11 @@ def _backward(shape, group, work, starts, blocks, own, moments):
         # Row 0, and the rows of the block's later symbols.
         later = n - 1 - place if place >= 0 else 0
         for r in range(y.shape[1] - 1 if t >= unheard else -1, -1, -1):
-            precision = trace[t, r, size]
+            precision, innovation = trace[t, r, size], trace[t, r, size + 1]
+            moments[4] += precision * innovation * conj(innovation)
+            moments[5] += precision
             for p in range(later + 1):
-                error = precision * trace[t, r, size + 1] if p == 0 else zero
+                error = precision * innovation if p == 0 else zero
                 for i in range(size):
                     error -= conj(trace[t, r, i]) * vectors[p, i]
                 for o in range(len(seen)):

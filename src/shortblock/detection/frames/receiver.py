@@ -19,7 +19,7 @@ from shortblock.detection.frames.model import Filter, Structure, Symbols
 from shortblock.detection.frames.start import is_coherent, start, structure_of
 from shortblock.modulation.power import energy
 
-_SAMPLES_AT_ONCE = 2**17
+_SAMPLES_AT_ONCE = 2**18
 _FRAMES_IN_STEP = 8
 # The phases that are tried for every two bits a use, where only the code can tell.
 _PHASES = 16
@@ -58,6 +58,8 @@ class Received:
     """The first tap from the source to each antenna, by way of the relay, `[frames, antennas]`."""
     noise_power: Tensor
     """All noise at one antenna, before the loop repeats it, `[frames]`."""
+    residual: Tensor
+    """The power of what the filter and the decoded symbols fail to predict, `[frames]`."""
 
     @property
     def llr(self) -> Tensor:
@@ -88,6 +90,7 @@ class FrameReceiver:
         paths: How many taps the way from source to destination has, where the CSI does not say.
         direct_path: Whether to estimate one beside the relay. Any `h_sd` is then a first guess.
         doppler: The largest Doppler shift to allow for, in cycles a use.
+        rounds: The most that a frame takes.
     """
 
     modem: Modem
@@ -96,11 +99,12 @@ class FrameReceiver:
     paths: int = 1
     direct_path: bool = False
     doppler: float = 0.0
+    rounds: int = 12
 
     def __call__(self, y: Tensor, csi: CSI) -> Received:
         """`y` is `[frames, antennas, uses]`, and each field of `csi` has a row a frame."""
         decoder = decoder_of(self.modem)
-        y = y.detach().to("cpu", torch.complex128)
+        y = y.detach().cpu()
         csi = with_every_axis(csi, y.shape[1])
         known = self.layout.known.to("cpu", torch.complex64).expand(len(y), -1)
         structure = structure_of(csi, y.shape[1], self.taps, self.paths, self.direct_path)
@@ -122,6 +126,7 @@ class FrameReceiver:
         # Numba takes half a second to import.
         from shortblock.detection.frames.turbo import Turbo
 
+        y = y.to(torch.complex128)
         y = (y if csi.before is None else torch.cat([csi.before, y], 2)).mT
         # Each step of the filter takes in a symbol. `origin` steps go before the frame's first
         # sample, and the first `unheard` of them have no sample of their own.
@@ -147,14 +152,14 @@ class FrameReceiver:
                 estimate, prior = drift.continued(structure, estimate, prior, uses)
             times, stretch = drift.times(self.doppler, steps, origin)
             places, horizons = blocks - steps.start, drift.horizons(self.doppler, *blocks.shape)
-            turbo = Turbo(structure, decoder, places, times, stretch, phases, horizons)
-            found, estimate = turbo(*read(steps), estimate, prior)
+            turbo = Turbo(structure, decoder, places, times, stretch, phases, horizons, self.rounds)
+            found, estimate, residual = turbo(*read(steps), estimate, prior)
             terms.append(found)
             if len(terms) < len(windows):
                 posterior = decoder.posterior(found.flatten(0, 1))
                 for whole, part in zip(symbols, posterior, strict=True):
                     whole[:, blocks] = part.reshape(len(y), *blocks.shape)
-        return torch.cat(terms, 1), *_described(structure, estimate)
+        return torch.cat(terms, 1), *_described(structure, estimate), residual
 
     def _sent(
         self, known: Tensor, decoder: Decoder, edges: tuple[int, int]

@@ -21,6 +21,8 @@ class Equalised(NamedTuple):
     expected: Tensor
     """`[frames, 2]`: the energies of the smoothed w and u, each over its variance squared, and
     what they would be if the variances were right."""
+    residual: Tensor
+    """`[frames]`: the innovations' mean power, with each weighed by its precision."""
 
 
 class Smoother:
@@ -56,7 +58,7 @@ class Smoother:
     def equalise(self, taps: Tensor, noises: Tensor, starts: Tensor, n: int) -> Equalised:
         """The likelihood of the `n` symbols from each of the steps `starts`."""
         frames = self._frames(taps, noises)
-        shapes = (len(starts), n * (n + 3) // 2), (len(starts), n), (4,)
+        shapes = (len(starts), n * (n + 3) // 2), (len(starts), n), (6,)
         blocks, own, moments = (LaneArray.zeros(len(frames[0]), *shape) for shape in shapes)
         kalman.smooth(
             self.shape,
@@ -68,8 +70,10 @@ class Smoother:
             moments,
         )
         terms, precision = (part.frames(self.count, torch.complex64) for part in (blocks, own))
-        energies = moments.frames(self.count).real
-        return Equalised(terms, precision.real, energies[:, ::2], energies[:, 1::2])
+        found, expected = moments.frames(self.count).real.reshape(-1, 3, 2).unbind(2)
+        return Equalised(
+            terms, precision.real, found[:, :2], expected[:, :2], found[:, 2] / expected[:, 2]
+        )
 
     def _frames(self, taps: Tensor, noises: Tensor) -> tuple[LaneArray, ...]:
         parts = taps[..., : self.structure.size + 1], self.structure.heard(taps), noises

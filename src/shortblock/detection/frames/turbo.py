@@ -49,14 +49,14 @@ class Turbo:
     places: Tensor
     times: Tensor
     stretch: int
-    phases: int = 0
-    horizons: Sequence[int] = ()
-    rounds: int = 12
+    phases: int
+    horizons: Sequence[int]
+    rounds: int
 
     def __call__(
         self, y: Tensor, symbols: Symbols, estimate: Filter, prior: Prior
-    ) -> tuple[Tensor, Filter]:
-        """Each block's likelihood `[frames, blocks, terms]`, and the filter that gave it.
+    ) -> tuple[Tensor, Filter, Tensor]:
+        """Each block's likelihood `[frames, blocks, terms]`, the filter behind it, and its residual.
 
         `y` is `[frames, samples, antennas]`. `symbols` is overwritten.
         """
@@ -88,7 +88,9 @@ class Turbo:
             if refitted or self.rounds == 1:
                 steady = estimate.noises[:, 0] < _MORE_NOISE * earlier
                 done = (settled & steady) | (index + 1 == len(horizons))
-                finished.append((active[done], terms[done], *_rows(estimate, done)))
+                finished.append(
+                    [part[done] for part in (active, terms, equalised.residual, *estimate)]
+                )
                 if done.all():
                     break
                 rest = (~done).nonzero()[:, 0]
@@ -107,10 +109,14 @@ class Turbo:
             symbols.mean[:, places], symbols.variance[:, places] = mean, variance
             doubt = (1 - 1 / (1 + variance * precision)).sum(1).double()
 
-        order, terms, taps, noises = map(torch.cat, zip(*finished, strict=True))
+        order, terms, residual, taps, noises = map(torch.cat, zip(*finished, strict=True))
         order = order.argsort()
         # A filter that has run away knows nothing of the blocks.
-        return terms[order].nan_to_num_(0, 0, 0), Filter(taps[order], noises[order])
+        return (
+            terms[order].nan_to_num_(0, 0, 0),
+            Filter(taps[order], noises[order]),
+            residual[order],
+        )
 
     def _along(self, estimate: Filter, prior: Prior, undecided: Tensor) -> tuple[Tensor, Tensor]:
         """The taps and the noises of each stretch."""
