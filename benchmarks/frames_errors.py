@@ -1,6 +1,6 @@
 """The frame receiver's error rates, against the same receiver told the loop.
 
-    python benchmarks/frames_errors.py [loops] [rivals] [diversity] [limits]
+    python benchmarks/frames_errors.py [loops] [rivals] [diversity] [limits] [emptied]
 
 Unless a row says otherwise: qpsk+hamming, Eb/N0 30 dB, RSI 0 dB, 16 blocks a frame, and importance
 sampling. The columns of a row see the same gains, so their ratios are surer than each rate.
@@ -16,8 +16,10 @@ import shortblock as sb
 from shortblock.core.channel import Level
 from shortblock.core.random_streams import keyed_generator, random_bits
 from shortblock.core.text import aligned
+from shortblock.fec.names import load_code
 from shortblock.links.fades import ImportanceSampledFades, PlainFades
 from shortblock.links.transmission import channel_for, conditions_at, send
+from shortblock.modems.coded import CodedModem
 from shortblock.modems.framed import on_link
 
 LOOPS = ("1", "0,1", "0,0,1", "0,0,0,1", "0.4,0.3,0.2,0.1")
@@ -97,7 +99,24 @@ def limits():
         yield [str(shown), cell(**options), cell(csi="genie", **options)]
 
 
-TABLES = {table.__name__: table for table in (loops, rivals, diversity, limits)}
+def emptied():
+    """The papers' relay: a code's own decoder under the equaliser, over exhaustive scoring."""
+    yield ["code", "CSI", "RSI", "BER", "÷ exact", "BLER ÷ exact"]
+    for code, trials in (("golay", 8000), ("rm-32-16", 3000)):
+        coded = CodedModem("qpsk", load_code(code))
+        for csi, rsi in (("gain", 0), ("gain", 10), ("fading", 0), ("fading", 10)):
+            rates = []
+            for modem in (coded, sb.load(coded.codebook)):
+                modem, bits, y, state, weight = received(
+                    modem, trials, 30, rsi, csi=csi, coherence=0
+                )
+                wrong = (modem.decode(y, state) > 0) != bits, modem.decide(y, state) != bits
+                rates.append(torch.stack([wrong[0].float().mean(1), wrong[1].any(1)]) @ weight)
+            ratios = (f"{ratio:.2f}" for ratio in rates[0] / rates[1])
+            yield [code, csi, rsi, f"{rates[0][0] / trials:.2e}", *ratios]
+
+
+TABLES = {table.__name__: table for table in (loops, rivals, diversity, limits, emptied)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])

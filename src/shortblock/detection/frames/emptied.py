@@ -37,7 +37,7 @@ _LONGEST_LISTED = 32
 _MISFIT = 1.5
 # The list takes so many codewords after the first round, and so many after the third, from dithers
 # of this deviation beside the noise's.
-_LISTED, _DITHER = 96, 0.7
+_LISTED, _DITHER = 160, 0.7
 # The share of the posterior that stays with the first stage, for the codewords off the list.
 _UNLISTED = 0.2
 
