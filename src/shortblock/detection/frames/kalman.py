@@ -29,7 +29,7 @@ def fit(shape, frames, work, gram):
 
 @_compiled
 def smooth(shape, frames, work, starts, blocks, own, moments):
-    """Fill in the likelihood of the blocks at `starts`, and the sums behind `Equalised`'s noises."""
+    """Fill in the likelihood of the blocks at `starts`, and the other sums of `Equalised`."""
     for g in range(len(blocks)):
         group = _group(frames, g)
         _forward(shape, group, work, work[0], 0)

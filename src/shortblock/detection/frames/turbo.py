@@ -56,7 +56,7 @@ class Turbo:
     def __call__(
         self, y: Tensor, symbols: Symbols, estimate: Filter, prior: Prior
     ) -> tuple[Tensor, Filter, Tensor]:
-        """Each block's likelihood `[frames, blocks, terms]`, the filter behind it, and its residual.
+        """Each block's likelihood `[frames, blocks, terms]`, its filter, and that one's residual.
 
         `y` is `[frames, samples, antennas]`. `symbols` is overwritten.
         """
