@@ -1,6 +1,7 @@
 """`plot`: error rates against a swept level."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -19,10 +20,11 @@ from shortblock.report.figures import (
     literal,
     new_axes,
     save_figure,
+    theory_style,
 )
 from shortblock.report.history import Trained, plot_history
 from shortblock.report.legend import add_legend, figure_of, wrapped
-from shortblock.report.theory_lines import theory_lines, theory_names
+from shortblock.report.theory_lines import TheoryWarning, theory_lines, theory_names
 from shortblock.simulation.naming import trial_name
 from shortblock.simulation.results import Result, Results
 from shortblock.simulation.series import Sources, distinct, gather, series_of, swept
@@ -101,7 +103,9 @@ def plot(
     along = swept(points) if x == "sinr" else x
     curves, shared = series_of(points, along, names, pool)
     values = [curve.values(y) for curve in curves]
-    lines = theory_lines(kinds, curves, given, x, along, y) if kinds else []
+    lines, notes = theory_lines(kinds, curves, given, x, along, y) if kinds else ([], [])
+    for note in notes:
+        warnings.warn(note, TheoryWarning, stacklevel=2)
 
     is_new = ax is None
     ax = ax or new_axes(for_file=output is not None, size=inches)
@@ -119,7 +123,10 @@ def plot(
         handles.append(draw_curve(ax, marks, style | {"label": label}))
     if y != "mi":
         ax.set_yscale("log", nonpositive="mask")
-    handles += draw_theory(ax, lines, [style["color"] for style in styles], y)
+    # A line for only some of the curves takes the colour of their first.
+    owners = [styles[line.curves[0]] if len(line.curves) < len(curves) else {} for line in lines]
+    looks = [theory_style(index, owner.get("color")) for index, owner in enumerate(owners)]
+    handles += draw_theory(ax, lines, looks, y)
     for index, handle in enumerate(handles):
         handle.set_gid(handle.get_gid() or f"curve-{index}")
     if y != "mi" and any(at.is_bound for curve in values for at in curve):

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from shortblock.report.figures import literal, theory_style
+from shortblock.report.figures import literal
 from shortblock.report.theory_lines import TheoryLine
 
 _MOST_MARKERS = 20
@@ -48,20 +48,21 @@ def draw_curve(ax: Axes, marks: list[Mark], style: dict[str, Any]) -> Line2D:
     return line
 
 
-def draw_theory(ax: Axes, lines: list[TheoryLine], colours: list[str], y: str) -> list[Line2D]:
-    """A line for only some of the curves takes the colour of their first.
-
-    Theory falls without end, so the measurements keep setting the scale, with some room to spare.
-    """
+def draw_theory(
+    ax: Axes, lines: list[TheoryLine], styles: list[dict[str, Any]], y: str
+) -> list[Line2D]:
+    """Theory falls without end, so the measurements keep setting the scale, with room to spare."""
     low, high = ax.get_ylim()
     handles = []
-    for index, line in enumerate(lines):
-        colour = colours[line.curves[0]] if len(line.curves) < len(colours) else None
-        style = {"label": literal(line.label), **theory_style(index, colour)}
+    for line, look in zip(lines, styles, strict=True):
+        style = {"label": literal(line.label), **look}
         if line.x is None:
             handles.append(ax.axhline(float(line.y[0]), **style))
         else:
             handles += ax.plot(line.x, line.y, **style)
+    if y == "ebn0_db":
+        ax.autoscale_view()
+        return handles
     if y == "mi":
         if lines:
             ax.set_ylim(low, high + 0.1 * (high - low))

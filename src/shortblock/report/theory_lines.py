@@ -1,6 +1,6 @@
 """The theory that `plot` draws beside measured curves, each line once."""
 
-import warnings
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -27,6 +27,7 @@ from shortblock.simulation.series import Series, distinct
 from shortblock.theory.tails import Array
 
 _POINTS = 33
+_REACH_DB = 20
 
 
 class TheoryWarning(UserWarning):
@@ -59,10 +60,11 @@ def theory_names(theory: str | Iterable[str] | None) -> list[str]:
 
 def theory_lines(
     names: list[str], series: list[Series], modems: list[Modem], x: str, along: str, y: str
-) -> list[TheoryLine]:
+) -> tuple[list[TheoryLine], list[str]]:
     """The lines for `names` on the axes `x` and `y`, where `along` is the swept level.
 
-    A name that fits no curve is refused, and one that misses some warns. `all` is whatever fits.
+    A name that fits no curve is refused, and one that misses some has a note among those returned.
+    `all` is whatever fits.
     """
     given, curves = [load(each, collapsed=True) for each in modems], [s.points for s in series]
     subjects = [Subject(curve[0], y, given) for curve in curves]
@@ -95,8 +97,6 @@ def theory_lines(
     if not groups:
         hint = "leave --theory out" if y == "bler" else "try --y bler"
         raise InputError(notes[0] if notes else f"no theory gives the {y} of these curves: {hint}")
-    for note in dict.fromkeys(notes):
-        warnings.warn(note, TheoryWarning, stacklevel=3)
 
     firsts, lines = [curve[0] for curve in curves], []
     for theory, members in groups.values():
@@ -109,7 +109,25 @@ def theory_lines(
         label = theory.label + (f" ({about})" if about else "")
         lines.append(TheoryLine(label, *_evaluate(theory, points, x, along), members))
     labels = distinct(line.label for line in lines)
-    return [replace(line, label=label) for line, label in zip(lines, labels, strict=True)]
+    lines = [replace(line, label=label) for line, label in zip(lines, labels, strict=True)]
+    return lines, list(dict.fromkeys(notes))
+
+
+def theory_needs(name: str, subject: Subject, target: float) -> tuple[str, float]:
+    """The label of one theory, and the Eb/N0 at which it reaches `target` on the subject's link."""
+    from scipy.optimize import brentq
+
+    theory, result = (THEORIES.get(name) or REFERENCES[name])(subject), subject.result
+    rsi = np.array([0.0 if result.rsi_db is None else 10 ** (result.rsi_db / 10)])
+
+    def excess(ebn0_db: float) -> float:
+        snr = np.array([10 ** (ebn0_db / 10) * (theory.rate or result.k / result.n)])
+        return math.log(max(float(theory.values(snr, rsi)[0]), 1e-30) / target)
+
+    low, high = result.ebn0_db - _REACH_DB, result.ebn0_db + _REACH_DB
+    if not excess(low) > 0 > excess(high):
+        raise DoesNotApplyError(f"it does not reach the target within {_REACH_DB} dB of the curve")
+    return theory.label, float(brentq(excess, low, high, xtol=1e-3))
 
 
 def _owner_name(series: list[Series], index: int) -> str:

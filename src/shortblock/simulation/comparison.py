@@ -113,8 +113,8 @@ def _span(low: float | None, high: float | None, sign: str = "") -> str:
     )
 
 
-class _Level(NamedTuple):
-    """NaN where it is not known, with infinite ends where it is not bounded."""
+class Estimate(NamedTuple):
+    """A level, or NaN if it is not known, and its 95% interval, whose ends may be infinite."""
 
     value: float
     low: float
@@ -158,7 +158,7 @@ def compare(
     rivals = matching(
         reference or "*", [*map(aliases_of, firsts, (curve.name for curve in curves))]
     )
-    levels = [[_crossing(seed, y, target) for seed in curve.seeds] for curve in curves]
+    levels = [[needed_ebn0(seed, y, target) for seed in curve.seeds] for curve in curves]
     means = list(map(_over_seeds, levels))
 
     found = Comparison()
@@ -190,7 +190,7 @@ def _same_levels(one: Result, other: Result) -> bool:
     return one.csi_quality == other.csi_quality and (None in rsi or rsi[0] == rsi[1])
 
 
-def _crossing(points: list[Result], y: str, target: float) -> _Level:
+def needed_ebn0(points: list[Result], y: str, target: float) -> Estimate:
     """Where the rate falls to `target` for good, and where the ends of its intervals do."""
     points = sorted(points, key=lambda point: point.ebn0_db)
     x = [point.ebn0_db for point in points]
@@ -198,10 +198,10 @@ def _crossing(points: list[Result], y: str, target: float) -> _Level:
     lows, highs = ([getattr(point, f"{y}_{end}") for point in points] for end in ("low", "high"))
     sure = [high < 2 * low for low, high in zip(lows, highs, strict=True)]
     value, low, high = (_through(x, rates, sure, target) for rates in (seen, lows, highs))
-    return _Level(value.value, min(low.low, value.low), max(high.high, value.high))
+    return Estimate(value.value, min(low.low, value.low), max(high.high, value.high))
 
 
-def _through(x: list[float], rates: list[float], sure: list[bool], target: float) -> _Level:
+def _through(x: list[float], rates: list[float], sure: list[bool], target: float) -> Estimate:
     """Interpolate the log of the rate, with ends that allow for the error of doing so."""
     from scipy.interpolate import PchipInterpolator
 
@@ -209,7 +209,7 @@ def _through(x: list[float], rates: list[float], sure: list[bool], target: float
     under = above + 1
     if above < 0 or under == len(x) or rates[under] == 0:
         ends = [-math.inf, *x, math.inf]
-        return _Level(math.nan, ends[above + 1], ends[under + 1])
+        return Estimate(math.nan, ends[above + 1], ends[under + 1])
     start, end = x[above], x[under]
     share = math.log(rates[above] / target) / math.log(rates[above] / rates[under])
     straight = start + share * (end - start)
@@ -224,28 +224,28 @@ def _through(x: list[float], rates: list[float], sure: list[bool], target: float
         # Two points show no bend. The log is straight in dB under fading, and in SNR without it.
         bent = start + 10 * math.log10(1 + share * (10 ** ((end - start) / 10) - 1))
         value, slack = (straight + bent) / 2, bent - straight
-    return _Level(value, max(value - slack, start), min(value + slack, end))
+    return Estimate(value, max(value - slack, start), min(value + slack, end))
 
 
-def _over_seeds(levels: list[_Level]) -> _Level:
+def _over_seeds(levels: list[Estimate]) -> Estimate:
     """The mean, with its Monte Carlo interval or that of Student's t, whichever is wider."""
     values, lows, highs = zip(*levels, strict=True)
     mean, count = fmean(values), len(levels)
     if count == 1 or math.isnan(mean):
-        return _Level(mean, fmean(lows), fmean(highs))
+        return Estimate(mean, fmean(lows), fmean(highs))
     reach = float(stdtrit(count - 1, 0.975)) * stdev(values) / math.sqrt(count)
     below, above = (max(math.dist(values, ends) / count, reach) for ends in (lows, highs))
-    return _Level(mean, mean - below, mean + above)
+    return Estimate(mean, mean - below, mean + above)
 
 
-def _difference(one: _Level, other: _Level) -> _Level:
+def _difference(one: Estimate, other: Estimate) -> Estimate:
     """`one` − `other`. Their errors are independent, so they add in squares."""
     value = one.value - other.value
     if math.isnan(value):
-        return _Level(value, one.low - other.high, one.high - other.low)
+        return Estimate(value, one.low - other.high, one.high - other.low)
     below = math.hypot(one.value - one.low, other.high - other.value)
     above = math.hypot(one.high - one.value, other.value - other.low)
-    return _Level(value, value - below, value + above)
+    return Estimate(value, value - below, value + above)
 
 
 def rate_table(

@@ -2,7 +2,7 @@
 
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import matplotlib
@@ -13,8 +13,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from shortblock.report.drawing import Mark, draw_curve
-from shortblock.report.figures import curve_style, literal
+from shortblock.report.drawing import Mark, draw_curve, draw_theory
+from shortblock.report.figures import curve_style, literal, theory_style
+from shortblock.report.theory_lines import TheoryLine
 from shortblock.studies.schema import Figure
 from shortblock.studies.selection import Row, columns_of, grouped, select, unfair_columns, varying
 from shortblock.studies.tables import MEASURES, Tables, is_bound
@@ -38,6 +39,8 @@ class Chart:
     figure: Figure
     x: str
     series: list[Series]
+    theory: dict[str, list[TheoryLine]] = field(default_factory=dict)
+    """By the panel's title."""
 
 
 def chart_of(figure: Figure, tables: Tables) -> Chart:
@@ -83,7 +86,11 @@ def render(chart: Chart) -> dict[str, bytes]:
     names = list(dict.fromkeys(series.name for series in chart.series))
     across = 2 if len(panels) == 4 else min(len(panels), 3)
     down, width = -(-len(panels) // across), max(_PANEL_WIDTH * across, 6.0)
-    keys = _keys(chart, names)
+    labels = dict.fromkeys(line.label for lines in chart.theory.values() for line in lines)
+    # A bound that is known at a few sizes only is marked at those.
+    marker: dict[str, Any] = {"marker": "_"} if chart.figure.table == "needed" else {}
+    looks = {label: theory_style(index) | marker for index, label in enumerate(labels)}
+    keys = _keys(chart, names) + [Line2D([], [], label=literal(at), **looks[at]) for at in looks]
     longest = max(len(str(key.get_label())) for key in keys)
     columns = max(min(int(width / (0.65 + 0.068 * longest)), len(keys)), 1)
     height = (_PANEL_HEIGHT + 0.6 * (len(panels) == 1)) * down + 0.2 * -(-len(keys) // columns)
@@ -95,6 +102,8 @@ def render(chart: Chart) -> dict[str, bytes]:
         for series in drawn:
             _draw(ax, series, chart.x, places, _style(chart, names.index(series.name)))
         _y_axis(ax, chart.figure, drawn, labelled=index % across == 0)
+        if lines := chart.theory.get(panel):
+            draw_theory(ax, lines, [looks[line.label] for line in lines], chart.figure.y[0])
         ax.set_title(literal(panel), fontsize="medium")
         ax.grid(True, linewidth=0.6, alpha=0.5)
     look: dict[str, Any] = {"fontsize": "small", "frameon": False, "handlelength": 3}

@@ -3,7 +3,7 @@
 import base64
 import json
 import platform
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -17,13 +17,14 @@ from shortblock.simulation.results import Results
 from shortblock.simulation.store import csv_text, to_csv
 from shortblock.studies.charts import Chart, chart_of, render
 from shortblock.studies.claims import Finding, finding_on
+from shortblock.studies.figure_theory import overlay_of
 from shortblock.studies.folder import write_whole
 from shortblock.studies.plans import Plans
 from shortblock.studies.schema import Figure
-from shortblock.studies.selection import Row, columns_of
+from shortblock.studies.selection import Row, columns_of, may_match
 from shortblock.studies.tables import Tables, gather
 from shortblock.studies.tasks import Study
-from shortblock.studies.wording import value_text
+from shortblock.studies.wording import described, value_text
 
 _TYPES = {"png": "image/png", "pdf": "application/pdf", "csv": "text/csv", "toml": "text/plain"}
 _LIBRARIES = ("torch", "numpy", "scipy", "matplotlib")
@@ -56,12 +57,18 @@ def write_report(plans: Plans, command: str) -> Report:
     files |= {f"{name}.csv": _csv(rows) for name, rows in filled.items()}
     files["study.toml"] = study.text.encode()
     downloads = list(files)
+    captions = []
     for number, chart in enumerate(charts, 1):
+        theory, notes = overlay_of(chart.figure, chart.x, tables, plans)
+        captions.append(_caption(chart, study, tables, notes))
         if chart.series:
-            files |= {f"figure-{number}.{kind}": data for kind, data in render(chart).items()}
+            files |= {
+                f"figure-{number}.{kind}": data
+                for kind, data in render(replace(chart, theory=theory)).items()
+            }
             files[f"figure-{number}.csv"] = _csv(_drawn(chart))
     stem = f"{study.name}-{study.scale}"
-    missing = any(tables.missing.values())
+    missing = any(rows for name, rows in tables.missing.items() if name != "needed")
     pages = Environment(
         loader=PackageLoader(__package__, "templates"),
         autoescape=True,
@@ -74,7 +81,9 @@ def write_report(plans: Plans, command: str) -> Report:
         study=study,
         stem=stem,
         findings=findings,
-        figures=[(chart.figure.title, _grid(_drawn(chart))) for chart in charts],
+        figures=[
+            (text, _grid(_drawn(chart))) for text, chart in zip(captions, charts, strict=True)
+        ],
         models=_grid(_model_rows(plans, tables)),
         collapsed=sum(row["status"] == "collapsed" for row in tables.by_seed["models"]),
         missing=missing,
@@ -100,6 +109,17 @@ def _default_figures(study: Study) -> list[Figure]:
     return figures + [history] * bool(study.models)
 
 
+def _caption(chart: Chart, study: Study, tables: Tables, notes: list[str]) -> str:
+    """The figure's title, and what it leaves out."""
+    figure, title = chart.figure, chart.figure.title
+    if figure.table == "needed" and study.target:
+        title = title or f"The Eb/N0 for a {study.target.y.upper()} of {study.target.rate:g}"
+        absent = [row for row in tables.missing["needed"] if may_match(row, figure.where)]
+        if names := dict.fromkeys(described(row, ["name", "k", "n"]) for row in absent):
+            notes = [*notes, f"no errors were measured on both sides of it for {'; '.join(names)}"]
+    return title + (f" ({'. '.join(notes)})" if notes else "")
+
+
 def _drawn(chart: Chart) -> list[Row]:
     """The numbers behind a figure."""
     rows = []
@@ -111,8 +131,8 @@ def _drawn(chart: Chart) -> list[Row]:
             cells |= {"series": series.name, chart.x: row.get(chart.x)}
             cells["value" if chart.figure.y[1:] else y] = row[y]
             if f"{y}_low" in row:
-                cells |= {title: row[name] for name, title in named.items()}
-                cells |= {"no errors": True} if row["upper_bound"] else {}
+                cells |= {title: row[name] for name, title in named.items() if name in row}
+                cells |= {"no errors": True} if row.get("upper_bound") else {}
             if row["seeds"] > 1:
                 cells |= {"seeds": row["seeds"], "seed deviation": row.get(f"{y}_deviation")}
             rows.append(cells)

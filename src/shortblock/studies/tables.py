@@ -4,14 +4,17 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from statistics import fmean, stdev
-from typing import Any
+from typing import Any, NamedTuple
 
 from shortblock.core.errors import InputError, one_of
 from shortblock.io.model_file import read_model
+from shortblock.report.theory_lines import theory_names
+from shortblock.simulation.comparison import needed_ebn0
+from shortblock.simulation.naming import LINK_FIELDS
 from shortblock.simulation.results import Result, Results, Setting
 from shortblock.studies.plans import Plans
 from shortblock.studies.reading import located
-from shortblock.studies.schema import Claim, Figure, Selector
+from shortblock.studies.schema import Claim, Figure, Selector, Target
 from shortblock.studies.selection import Row, columns_of, grouped, may_match
 from shortblock.studies.tasks import Measurement, Study
 
@@ -33,6 +36,7 @@ _SEED_AVERAGED = ("sinr_db", "relay_power", "papr_db")
 # For each table: the columns beside the labels that tell its rows apart, and those it measures.
 PLACES = {
     "points": [*(name for name in _SETTING if name not in _SEED_AVERAGED), "quoted_ebn0_db"],
+    "needed": ["receiver", "k", "n", "rate", *LINK_FIELDS, "rsi_db", "csi_quality"],
     "models": ["k", "n"],
     "history": ["k", "n", "epoch"],
     "geometry": ["k", "n", "rate"],
@@ -41,6 +45,7 @@ PLACES = {
 }
 MEASURES = {
     "points": [*_SEED_AVERAGED, *(name for name in _RESULT if name not in _SETTING), "mi_share"],
+    "needed": ["ebn0_db", "ebn0_db_low", "ebn0_db_high"],
     "models": ["status", "epoch", *_EPOCH, *_CODEWORDS],
     "history": _EPOCH,
     "geometry": [*_GEOMETRY, "distinct_share"],
@@ -49,12 +54,21 @@ MEASURES = {
 }
 
 
+class Origin(NamedTuple):
+    """Where a row of `points` or `needed` comes from, for the theory that belongs beside it."""
+
+    row: Row
+    result: Result
+    curve: Measurement
+
+
 @dataclass
 class Tables:
     by_seed: dict[str, list[Row]] = field(default_factory=lambda: {name: [] for name in PLACES})
     missing: dict[str, list[Row]] = field(default_factory=lambda: {name: [] for name in PLACES})
     """The labels of what is not there yet."""
     results: Results = field(default_factory=Results)
+    origins: dict[str, list[Origin]] = field(default_factory=lambda: {"points": [], "needed": []})
     averaged: dict[str, list[Row]] = field(default_factory=dict)
 
     def rows(self, table: str) -> list[Row]:
@@ -75,19 +89,12 @@ def gather(plans: Plans) -> Tables:
         else:
             _add_missing(tables, model.labels, "models", "history")
     for curve in study.curves:
-        if not plans.is_stored(curve.model):
-            _add_missing(tables, curve.labels, "points")
-            continue
-        for target in plans.targets(curve):
-            result, setting = stored.get(target.point.identity), target.point.setting
-            if result is None or not (stop := target.stored_stop(result)):
-                _add_missing(tables, curve.labels | {"k": setting.k * curve.together}, "points")
-                continue
-            result = Result.of(
-                replace(setting, modem=curve.title), result.tally, stop, result.seconds
-            )
-            tables.results.append(result)
-            tables.by_seed["points"].append(_point_row(curve, result))
+        lacking, known = len(tables.missing["points"]), len(tables.origins["points"])
+        _add_points(tables, plans, curve, stored)
+        if len(tables.missing["points"]) > lacking:
+            _add_missing(tables, tables.missing["points"][-1], "needed")
+        elif study.target:
+            _add_needed(tables, tables.origins["points"][known:], study.target)
     for task in study.geometries:
         if found := plans.geometry(task):
             _add_geometry(tables, task.labels, found)
@@ -142,7 +149,11 @@ def check_views(study: Study) -> None:
 
 def _check_view(study: Study, view: Figure | Claim) -> None:
     sources: dict[str, Any] = {"points": study.curves, "models": study.models}
-    sources["history"] = study.models
+    sources |= {"needed": study.curves, "history": study.models}
+    if view.table == "needed" and study.target is None:
+        raise InputError("the table needed is for an error rate: add target = { bler = 1e-3 }")
+    if isinstance(view, Figure):
+        theory_names(view.theory)
     labels = [task.labels for task in sources.get(view.table, study.geometries)]
     measures = MEASURES[view.table]
     known = [*columns_of(labels), *PLACES[view.table], *measures, "seeds"]
@@ -176,6 +187,45 @@ def _columns(view: Figure | Claim) -> Iterator[str]:
 def _add_missing(tables: Tables, labels: Row, *names: str) -> None:
     for name in names:
         tables.missing[name].append(labels)
+
+
+def _add_points(
+    tables: Tables, plans: Plans, curve: Measurement, stored: dict[str, Result]
+) -> None:
+    if not plans.is_stored(curve.model):
+        _add_missing(tables, curve.labels, "points")
+        return
+    for target in plans.targets(curve):
+        result, setting = stored.get(target.point.identity), target.point.setting
+        if result is None or not (stop := target.stored_stop(result)):
+            _add_missing(tables, curve.labels | {"k": setting.k * curve.together}, "points")
+            continue
+        result = Result.of(setting, result.tally, stop, result.seconds)
+        tables.results.append(replace(result, modem=curve.title))
+        tables.by_seed["points"].append(row := _point_row(curve, result))
+        tables.origins["points"].append(Origin(row, result, curve))
+
+
+def _add_needed(tables: Tables, points: list[Origin], target: Target) -> None:
+    """A row for each sweep of Eb/N0 among one curve's `points`, if it straddles the target."""
+    sweeps: dict[object, list[Origin]] = {}
+    for at in points:
+        sweeps.setdefault((at.result.rsi_db, at.result.csi_quality), []).append(at)
+    for sweep in (sweep for sweep in sweeps.values() if len(sweep) > 1):
+        first, result, curve = sweep[0]
+        # The rows' rates differ from the results' where blocks count together.
+        rates = [target.y + end for end in ("", "_low", "_high")]
+        results = [replace(at.result, **{name: at.row[name] for name in rates}) for at in sweep]
+        level = needed_ebn0(results, target.y, target.rate)
+        first = first | {"rate": result.k / result.n}
+        row = curve.labels | {name: first[name] for name in PLACES["needed"]}
+        if math.isnan(level.value):
+            _add_missing(tables, row, "needed")
+            continue
+        tables.by_seed["needed"].append(
+            row := row | dict(zip(MEASURES["needed"], level, strict=True))
+        )
+        tables.origins["needed"].append(Origin(row, replace(result, ebn0_db=level.value), curve))
 
 
 def _point_row(curve: Measurement, result: Result) -> Row:
