@@ -121,7 +121,7 @@ class Channel(ABC):
         return 0
 
     def attach(self, modem: Modem) -> None:  # noqa: B027
-        """Called with the modem that it will carry, for a channel that depends on the code."""
+        """Called with the `modem` that it will carry, for a channel that depends on the code."""
 
     @property
     def name(self) -> str:
@@ -133,7 +133,7 @@ class Channel(ABC):
         return False
 
     def for_link(self, link: Link) -> Self:
-        """This channel, with its link completed."""
+        """This channel, with its completed `link`."""
         bound = copy.copy(self)
         bound.link = link
         return bound

@@ -269,7 +269,7 @@ class Link:
         return suiting[-1].kind
 
     def check_levels(self, rsi: object, csi_quality: object) -> None:
-        """Refuse an RSI or a CSI quality, unless it is None, where it would have no effect."""
+        """Refuse `rsi` or `csi_quality`, unless it is None, where it would have no effect."""
         if rsi is not None and not self.has_loop:
             raise InputError("rsi applies to the full-duplex relay only: leave it out")
         if csi_quality is not None and self.csi == "none":

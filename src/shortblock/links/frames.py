@@ -45,8 +45,6 @@ class FramedChannel(BuiltInChannel[Gains]):
     """
 
     options = BuiltInChannel.options | {"coherence", "paths", "antennas", "doppler"}
-    lead_in_uses: int | None = None
-    """The uses before a frame, where its length does not tell that of a block."""
 
     def __init__(self, link: Link) -> None:
         super().__init__(link)
@@ -79,7 +77,7 @@ class FramedChannel(BuiltInChannel[Gains]):
         """How many uses go before a frame of `uses`: twelve blocks, in whole steps of the drift."""
         block = max(uses // (self.link.coherence or 1), 1)
         reach = self.link.taps + 2 * (len(self.link.path_shares) - 1)
-        lead = max(self.lead_in_uses or LEAD_IN_BLOCKS * block, reach)
+        lead = max(LEAD_IN_BLOCKS * block, reach)
         return lead + -lead % self.step if self.link.doppler else lead
 
     @property

@@ -7,8 +7,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from shortblock.core.channel import Channel, Conditions, Fades, Reception
-from shortblock.core.channel import Level as Level
+from shortblock.core.channel import Channel, Conditions, Fades, Level, Reception
 from shortblock.core.csi import CSI
 from shortblock.core.errors import InputError
 from shortblock.core.identity import is_ours
