@@ -124,20 +124,23 @@ def noise(symbols=10**8):
 
 
 def capture():
-    """Frames lost through an amplifier that saturates at the mean power, before and after."""
+    """Frames of rate 5/6 lost through an amplifier that saturates at the mean power."""
 
-    def through(frames, esn0):
-        x = sent(frames * PIECE, 4, outer="ldpc")
+    def through(frames, esn0, **options):
+        x = sent(frames * PIECE, 2, **options)
         x = x / (1 + abs(x) ** 4) ** 0.25 * np.exp(0.6j * abs(x) ** 2 / (1 + abs(x) ** 2))
-        return air.received(x / np.sqrt(np.mean(abs(x) ** 2)), 4, esn0, rng, **OFFSETS)
+        return air.received(x / np.sqrt(np.mean(abs(x) ** 2)), 2, esn0, rng, **OFFSETS)
 
-    air.quantised(through(60, 1), np.int8).tofile("capture.cs8")
-    adapted = sb.train(start=MODEM, recording="capture.cs8", sps=4)
-    rows = [["Es/N0, dB", MODEM, "adapted"]]
-    for esn0 in (-0.5, 0, 0.5):
-        y = through(50, esn0)
-        lost = (50 - good_frames(y, 4, modem, outer="ldpc") for modem in (MODEM, adapted))
-        rows.append([str(esn0), *(f"{each} of 50" for each in lost)])
+    air.quantised(through(40, 2, outer="ldpc"), np.int8).tofile("capture.cs8")
+    adapted = sb.train(start=MODEM, recording="capture.cs8", sps=2)
+    rows, code = (
+        [["Es/N0, dB", MODEM, "adapted"]],
+        {"outer": "ldpc", "outer_k": 3872, "outer_n": 4646},
+    )
+    for esn0 in (1.5, 2, 2.5, 3):
+        y = through(40, esn0, **code)
+        lost = (40 - good_frames(y, 2, modem, **code) for modem in (MODEM, adapted))
+        rows.append([str(esn0), *(f"{each} of 40" for each in lost)])
     return rows
 
 

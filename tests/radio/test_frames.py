@@ -112,6 +112,14 @@ def test_synchronisation_holds_down_to_the_outer_codes_threshold():
     recovered(mistuned(x + noise(len(x), -3.9), 0.02), "bpsk", outer="ldpc")  # Eb/N0 0.9 dB
 
 
+def test_a_frame_too_faint_to_be_found_is_looked_for_after_another():
+    x = symbols("bpsk")
+    first = len(x) // 5
+    y = np.r_[10 * x[:first], x[first:]] + noise(len(x), -9)
+    y.astype(np.complex64).tofile("rx.cf32")
+    assert decode_llrs("bpsk", "rx.cf32", "llr").found == 5
+
+
 def test_a_loop_fills_its_own_gaps():
     y = symbols(repeat=3)[int(2.4 * FRAME) :]
     y = np.delete(y, FRAME)  # a slip of the clock

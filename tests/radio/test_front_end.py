@@ -121,11 +121,11 @@ def test_early_and_late_paths(rng, paths):
 
 def test_antennas_are_combined(rng):
     x = transmitted(outer="ldpc")
-    # Either alone is 2 dB short of the code's threshold.
-    y = np.stack([air.received(x, 8, -3, rng, dc=dc) for dc in (0.5, -1j)], 1)
+    # Either alone is over a decibel short of the code's threshold.
+    y = np.stack([air.received(x, 8, -5, rng, dc=dc) for dc in (0.5, -1j)], 1)
     np.save("rx.npy", y)
     got = sb.decode_file("matched-8", "rx.npy", "out.bin", sps=8, outer="ldpc")
-    assert got.esn0_db == pytest.approx(0, abs=0.7)
+    assert got.esn0_db == pytest.approx(-2, abs=0.7)
     recovered(y.ravel(), outer="ldpc", antennas=2)
 
 

@@ -11,8 +11,8 @@ from shortblock.radio.samples import Complex
 from shortblock.radio.search import Sighting
 from shortblock.radio.synchronisation import MAX_CLOCK_OFFSET, acquire, opening
 
-# On noise or data a score passes these once in 1e8 places, and once in 1,900.
-FOUND, _CONFIRMED = 24.0, 12.0
+# On noise or data a score passes this once in 1e8 places.
+_FOUND = 24.0
 
 
 class FrameFinder:
@@ -41,19 +41,27 @@ class FrameFinder:
 
     def _next(self) -> Sighting | None:
         front, horizon = self.front, PREAMBLE.horizon(self.front)
-        # One frame usually follows another, and a look there is cheaper and keener.
         if (last := self._last) is not None:
-            first = math.floor(last.start) + self.symbols - self._slip
-            if first + 2 * self._slip >= horizon and not front.recording.ended:
+            due = math.floor(last.start) + self.symbols
+            if due + self._slip >= horizon and not front.recording.ended:
                 return None
-            self._last, needed = None, max(0.3 * last.score, _CONFIRMED)
-            if not self._slip and PREAMBLE.score(front, first, last.swapped) > needed:
-                return last._replace(start=first)
-            if seen := PREAMBLE.first(front, first, first + 2 * self._slip + 1, needed):
+            self._last = None
+            if seen := self._following(last, due, horizon):
                 return seen
-        seen = PREAMBLE.first(front, self.cursor, horizon, FOUND)
+        seen = PREAMBLE.first(front, self.cursor, horizon, _FOUND)
         self.cursor = self.cursor if seen else max(self.cursor, horizon)
         return seen
+
+    def _following(self, last: Sighting, due: int, horizon: int) -> Sighting | None:
+        """One frame usually follows another, and a look there is cheaper and keener."""
+        front, slip, near = self.front, self._slip, len(PREAMBLE) // 2
+        if not slip and PREAMBLE.score(front, due, last.swapped) > max(last.score / 3, _FOUND):
+            return last._replace(start=due)
+        if seen := PREAMBLE.first(front, due - near, min(due + near, horizon), _FOUND):
+            return seen
+        shifts = np.linspace(-slip, slip, 4 * slip + 1)
+        faint, [score] = PREAMBLE.tuned(front, Arrivals.at([due], last.swapped), shifts)
+        return Sighting(faint.start[0], last.swapped, 0.0) if score > _FOUND else None
 
 
 class HeaderReader:

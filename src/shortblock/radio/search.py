@@ -76,7 +76,7 @@ class Preamble:
         phases, size = 1 + front.pulse.is_shaped, count + len(self) + self.order
         cut = front.cut(Arrivals.at([first]), -self.order, size)
         y = cut.symbols(-self.order, phases * size, 1 / phases)[0]
-        u = torch.from_numpy(self.phases(y.reshape(len(y), size, phases).transpose(2, 0, 1)))
+        u = torch.from_numpy(self._phases(y.reshape(len(y), size, phases).transpose(2, 0, 1)))
         # Overlap-save. Steps have no phase of their own, so those of the antennas add.
         hop = self._fft_size - len(self)
         u = torch.nn.functional.pad(u, (0, -count % hop + max(_LAGS)))
@@ -90,7 +90,23 @@ class Preamble:
         scores = (total[..., 0] + total[..., 1]).amax(1).flatten(2)[..., :count]
         return (scores.transpose(1, 2).flatten(1) / len(self)).numpy()
 
-    def phases(self, y: Complex) -> Complex:
+    def tuned(self, front: FrontEnd, arrivals: Arrivals, shifts: Real) -> tuple[Arrivals, Real]:
+        """Moved to the one of `shifts`, and to the frequency, at which the symbols add up best.
+
+        That sum is a far keener score than the steps'. On noise, each one tried is Exp(1).
+        """
+        length, order = len(self), self.order
+        cut = front.cut(arrivals, shifts[0] - order, shifts[-1] + length)
+        y = np.stack([cut.symbols(shift - order, order + length) for shift in shifts], 1)
+        size = 2 ** math.ceil(math.log2(8 * length))
+        turning = torch.from_numpy(self._phases(y) * self.symbols.conj().astype(np.complex64))
+        spectra = np.abs(torch.fft.fft(turning, size).numpy()) ** 2
+        scores = spectra.mean(3).max(0).reshape(len(y), -1) / length
+        shift, line = np.divmod(scores.argmax(1), size)
+        frequency = arrivals.frequency + 2 * np.pi * np.fft.fftfreq(size)[line]
+        return Arrivals(arrivals.start + shifts[shift], frequency, arrivals.swapped), scores.max(1)
+
+    def _phases(self, y: Complex) -> Complex:
         """`[..., order + count]` → `[2, ..., count]`: y/|y|, and the same after the predictor."""
         both = np.stack([y[..., self.order :], _innovations(y, self.window, self.order)])
         parts = both.view(np.float32).reshape(*both.shape, 2)

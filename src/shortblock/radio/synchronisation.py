@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import torch
 
 from shortblock.radio.equaliser import AFTER, BEFORE, LAGS, Equaliser
 from shortblock.radio.front_end import Arrivals, Cut, FrontEnd
@@ -75,10 +74,10 @@ class Synchronised(NamedTuple):
 
 def acquire(front: FrontEnd, preamble: Preamble, sighted: Arrivals) -> Arrivals:
     """Tune and time each burst by its preamble."""
-    tuned, length = _tuned(front, preamble, sighted, np.zeros(1)), len(preamble)
+    tuned, length = preamble.tuned(front, sighted, np.zeros(1))[0], len(preamble)
     if not front.pulse.is_shaped:
         return tuned
-    tuned = _tuned(front, preamble, tuned, _SHIFTS)
+    tuned, _ = preamble.tuned(front, tuned, _SHIFTS)
     # Taps for early paths would make up for bad timing, and so hide it.
     cut, places = front.cut(tuned, -BEFORE - 1, length + AFTER + 1), np.arange(length)
     reads = (_read(cut, timing, length) for timing in _TIMINGS)
@@ -148,19 +147,6 @@ def synchronise(front: FrontEnd, burst: Burst, arrivals: Arrivals) -> Synchronis
     frequency = arrivals.frequency + frequency / period
     start = arrivals.start + first
     return Synchronised(z, noise, gain, frequency, 1 / period - 1, start, profile, echoing, y)
-
-
-def _tuned(front: FrontEnd, preamble: Preamble, arrivals: Arrivals, shifts: Real) -> Arrivals:
-    """Moved to the one of `shifts`, and to the frequency, at which the preamble adds up best."""
-    length, order = len(preamble), preamble.order
-    cut = front.cut(arrivals, -order, length)
-    y = np.stack([cut.symbols(shift - order, order + length) for shift in shifts], 1)
-    size = 2 ** math.ceil(math.log2(8 * length))
-    turning = preamble.phases(y) * preamble.symbols.conj().astype(np.complex64)
-    spectra = np.abs(torch.fft.fft(torch.from_numpy(turning), size).numpy()) ** 2
-    shift, line = np.divmod(spectra.sum(3).max(0).reshape(len(y), -1).argmax(1), size)
-    frequency = arrivals.frequency + 2 * np.pi * np.fft.fftfreq(size)[line]
-    return replace(arrivals, start=arrivals.start + shifts[shift], frequency=frequency)
 
 
 def _read(
