@@ -48,3 +48,13 @@ def test_a_network_trained_on_frames_beats_one_trained_on_the_emptied_loop(examp
 def test_a_published_network_takes_one_antenna(refused):
     command = "train --design autoencoder --coherence 4 --antennas 2 -o m.safetensors"
     assert "reads one antenna" in refused(command)
+
+
+def test_a_users_modem_trains_on_several_antennas():
+    class Combining(Matched):
+        def decode(self, y, csi):
+            return self.size * (y * csi.h.conj()).real.sum(1)
+
+    link = {"channel": "rayleigh", "coherence": 4, "antennas": 2, "ebn0": 0}
+    last = sb.train(Combining(), **link, steps=2).history[-1]
+    assert last["ber"] == pytest.approx(0.0581, rel=0.15)  # BPSK with two-branch diversity

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 import shortblock as sb
+from shortblock.core import progress
 from shortblock.core.errors import RunError
 from shortblock.report.history import plot_history
 from shortblock.training import checkpoint
@@ -277,3 +278,11 @@ def test_a_closed_pipe_loses_no_model(cli, monkeypatch):
             patch.setattr(stream, "write", broken)
         cli(f"train --design vae {flags('vae')} -o m.safetensors")
     assert len(sb.load("m.safetensors").history) == 6
+
+
+def test_a_notebook_shows_a_progress_bar(monkeypatch):
+    shown = []
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    monkeypatch.setattr(progress, "_notebook_bar", lambda: lambda _, *counts: shown.append(counts))
+    sb.train(Uncoded(), channel="awgn", steps=3, batch_size=8)
+    assert shown == [(1, 3), (2, 3), (3, 3)]

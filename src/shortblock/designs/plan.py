@@ -63,10 +63,10 @@ class TrainingPlan:
         task, modem, users = trainer.task, trainer.modem, _users_parts(trainer)
         self.link: Link = task.channel.link
         self.device, self.steps = task.device, trainer.epochs * trainer.steps_per_epoch
+        modem.name, modem.link = modem.name if design == "own" else design, self.link
         # A graph would skip the Python of a user's code, and without one a GPU is the slower.
         trainer.replayable &= trainer.framed(modem).gpu_pays and not users
         self.gpu_pays = trainer.replayable and self.steps * trainer.batch_size >= _WORTH_A_GPU
-        modem.name, modem.link = modem.name if design == "own" else design, self.link
 
         recipe, start = self.recipe, task.start
         self.method = self._method(users)
