@@ -1,6 +1,7 @@
 """A request is a value: it is planned, hashed and sent without being run."""
 
 import pickle
+import re
 from dataclasses import FrozenInstanceError
 from pathlib import Path
 
@@ -124,3 +125,9 @@ def test_a_released_checkpoint_is_refused_once_the_users_code_differs(tmp_path):
     run = {"channel": "awgn", "steps": 100, "learning_rate": 0.03, "checkpoint": tmp_path / "c"}
     with pytest.raises(sb.InputError, match="not a checkpoint of this run"):
         sb.train(f"{tmp_path}/own.py:Net", **run)
+
+
+def test_the_command_has_a_flag_for_each_keyword(cli):
+    flags = set(re.findall(r"--([a-z0-9-]+)", cli("train --help").out))
+    renamed = {"start": "from", "effects": "effect"}
+    assert {renamed.get(key, key).replace("_", "-") for key in TrainingRequest.keywords()} <= flags

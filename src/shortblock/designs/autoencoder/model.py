@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from shortblock.compute.split_complex import quarter_turn
-from shortblock.core.csi import CSI
+from shortblock.core.csi import CSI, NO_CSI
 from shortblock.core.errors import InputError, one_of, whole_number
 from shortblock.core.identity import Identity
 from shortblock.core.labels import MAX_TABLE_BITS, label_table, to_index
@@ -67,7 +67,7 @@ class AutoencoderModem(Modem):
     def encode(self, bits: Tensor) -> Tensor:
         return torch.view_as_complex(self.reals(bits).unflatten(1, (self.n, 2)))
 
-    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
+    def decode(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
         return self.logits(self.inputs(y, csi))
 
     def reals(self, bits: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from shortblock.compute.products import matmul
 from shortblock.compute.tiles import tiles
-from shortblock.core.csi import CSI
+from shortblock.core.csi import CSI, NO_CSI
 from shortblock.core.errors import InputError, whole_number
 from shortblock.core.identity import Identity
 from shortblock.core.labels import to_bits, to_index
@@ -78,11 +78,11 @@ class VaeModem(Modem):
         drawn = centres + (log_variance / 2).exp()[labels] * torch.randn_like(centres)
         return self.symbols(drawn, (mean.square() + log_variance.exp()).mean())
 
-    def decode(self, y: Tensor, csi: Any = None) -> Tensor:
+    def decode(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
         sides = label_sides(2**self.k, y.device)
         return llrs_of(torch.cat([matmul(sides, mass) for mass in self._masses(y, csi)], 1))
 
-    def decide(self, y: Tensor, csi: Any = None) -> Tensor:
+    def decide(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
         best = torch.cat([mass.max(0).indices for mass in self._masses(y, csi)])
         return to_bits(best, self.k) > 0
 
