@@ -5,6 +5,7 @@ from pathlib import Path
 import air
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 import shortblock as sb
 
@@ -166,3 +167,21 @@ def test_the_wrong_modem_is_named_through_an_echo(cli, rng):
 def test_bad_waveforms_are_refused(refused, flags, words):
     Path("in.bin").write_bytes(DATA)
     assert words in refused("encode qpsk in.bin -o tx.cs8", flags)
+
+
+def test_at_most_two_in_a_hundred_frames_are_lost_to_fades(rng):
+    """At Eb/N0 30 dB and RSI 0 dB, links between the worst 1.6% and 2% still carry their frames."""
+    sb.encode_file("matched-8", DATA[:466], "tx.npy", outer="ldpc")
+    x = np.load("tx.npy")
+    n0 = len(x) / (8 * 466) / 1000
+    h_sr, h_rd, h_rr = air.noise(3 * 4000, 1, rng).reshape(3, -1, 1)
+    gain = (abs(h_sr) ** 2 + abs(h_rr) ** 2 + n0) ** -0.5
+    loop = abs(1 - gain * h_rr * np.exp(2j * np.pi * np.arange(128) / 128)) ** 2
+    information = np.log1p(abs(gain * h_sr * h_rd) ** 2 / (abs(gain * h_rd) ** 2 + loop) / n0)
+    y = []
+    for at in information.mean(1).argsort()[64:80]:
+        heard = h_sr[at] * x + air.noise(len(x), n0, rng)
+        z = lfilter(gain[at], [1, -(gain * h_rr)[at, 0]], heard)
+        y.append(h_rd[at] * z + air.noise(len(x), n0, rng))
+    np.save("rx.npy", np.concatenate(y))
+    assert sb.decode_file("matched-8", "rx.npy", "out.bin", outer="ldpc").good == 16

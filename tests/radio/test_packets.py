@@ -52,7 +52,7 @@ def test_the_format_does_not_drift():
     np.testing.assert_allclose(symbols(b"abc", "qpsk"), expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("modem", ["matched-8", "bpsk", "64qam", "16qam+hamming"])
+@pytest.mark.parametrize("modem", ["matched-8", "bpsk", "64qam", "qpsk+hamming:frame"])
 def test_every_size_back_to_back(rng, modem):
     messages = [rng.bytes(size) for size in (0, 1, 16, 17, 256, 3, 100)]
     x = np.concatenate([symbols(message, modem) for message in messages])

@@ -84,7 +84,7 @@ class SteadyDemodulator:
         self._plain = for_unit_gain(modem)
         # A correction, or training on a capture, knows of distortions that no linear filter undoes.
         corrected = getattr(modem, "correction", None) is not None
-        named = isinstance(modem, CodebookModem) and modem.receiver not in (None, "frame")
+        named = isinstance(modem, CodebookModem) and modem.receiver is not None
         adapted = corrected or modem.recipe.get("recording")
         self._preferred = modem if adapted else self._plain if named else None
 

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from shortblock.compute.modes import plain_modes
 from shortblock.core.errors import InputError
 from shortblock.core.link import Link
 from shortblock.radio.block_fading import BlockFadingDemodulator, fading_of
@@ -128,6 +129,7 @@ class FrameReader:
             reasons.append(f"{name} is truncated: it ends inside a frame")
         return "; ".join(reasons) or f"{name} does not hold them: record for longer"
 
+    @plain_modes(gradients=False)
     def _decoded(self, sighted: Arrivals) -> Batch:
         framing, count = self.framing, len(sighted)
         self._headers.add(self.front, sighted)
@@ -192,7 +194,6 @@ class FrameReader:
             self._layout = FrameLayout.of(replace(ours, link=theirs.link, coherent=theirs.coherent))
         return self._layout
 
-    @torch.no_grad()
     def _through_outer_code(self, llr: Tensor) -> tuple[Tensor, Tensor]:
         outer, count, coded = self.framing.outer, len(llr), llr
         if outer is not None:

@@ -14,6 +14,7 @@ from shortblock.core.modem import Modem
 from shortblock.fec.ldpc import LdpcCode
 from shortblock.modems.loading import ModemSource, load
 from shortblock.modems.outer import OuterCoded, inner_of, outer_size
+from shortblock.modems.table import CodebookModem
 from shortblock.radio.header import FORMAT, Header
 from shortblock.radio.layout import FrameLayout
 from shortblock.radio.pieces import PieceFormat
@@ -59,6 +60,8 @@ def modem_for(source: ModemSource, options: ModemOptions, *, long: bool = False)
         layout=options.get("layout"),
         matrix=options.get("matrix"),
     )
+    if isinstance(modem, CodebookModem) and modem.receiver == "frame":
+        modem = CodebookModem.from_modem(modem, None)  # it is the default wherever there is an echo
     inner = inner_of(modem)
     if inner.blocks > 1 or max(inner.k, inner.n) > 256:
         raise InputError(

@@ -8,6 +8,7 @@ from typing import NamedTuple, Unpack
 
 import numpy as np
 
+from shortblock.compute.modes import plain_modes
 from shortblock.core.modem import Modem
 from shortblock.modems.loading import ModemSource
 from shortblock.radio.demodulation import Blocks, SteadyDemodulator
@@ -151,7 +152,8 @@ class PacketReader:
             return f"{name} is truncated: it ends inside a packet"
         return why_none(self.front, packets=True)
 
-    def _decoded(self, group: list[Expected]) -> Iterator[Delivered]:
+    @plain_modes(gradients=False)
+    def _decoded(self, group: list[Expected]) -> list[Delivered]:
         """`group` are of one size."""
         starts, frequencies, swapped, (size, *_) = map(np.array, zip(*group, strict=True))
         burst, rows = self.format.burst(int(size)), np.arange(len(group))
@@ -165,6 +167,7 @@ class PacketReader:
                 passed[row] = messages[row] is not None
 
         self.checked += len(group)
+        good = []
         sps, rate = self.front.pulse.sps, self.front.recording.about.sample_rate
         for row, message in enumerate(messages):
             seen = Estimates.of(done, row, got.clock[row], swapped[row])
@@ -177,4 +180,5 @@ class PacketReader:
             sample = round(got.start[row] * sps)
             time, hertz = (sample / rate, seen.frequency * rate / sps) if rate else (None, None)
             where = {"sample": sample, "time": time, "frequency_hz": hertz}
-            yield Delivered(Packet(**vars(seen), payload=message, **where), done.blocks, row)
+            good.append(Delivered(Packet(**vars(seen), payload=message, **where), done.blocks, row))
+        return good

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from shortblock.compute.devices import pick_device
+from shortblock.compute.modes import plain_modes
 from shortblock.core.channel import Channel, Conditions, Level
 from shortblock.core.csi import CSI
 from shortblock.core.errors import InputError, whole_number
@@ -204,7 +205,7 @@ def _resolved(asked: Link, header: Header | None, framed: bool) -> tuple[Link, b
     return asked.resolve(memory, coherent=coherent), False
 
 
-@torch.no_grad()
+@plain_modes(gradients=False)
 def _transmitted(
     x: Complex, uses: int, channel: Channel, conditions: Conditions, generator: torch.Generator
 ) -> tuple[Complex, CSI]:
