@@ -1,8 +1,9 @@
 """How good are the `matched` codes on direct links?
 
-    python benchmarks/direct_codes.py [bler] [packings] [ber] [--seed N]
+    python benchmarks/direct_codes.py [bler] [packings] [ber] [control] [long] [--seed N]
 
-Every code is trained afresh with default settings, and measured on samples that it never saw.
+Codes are measured on samples that they never saw. Those of `control` are the catalogue's, and the
+others are trained afresh with default settings.
 """
 
 import argparse
@@ -47,6 +48,17 @@ RIVALS = [
     ("qpsk", "rayleigh", 4, 2, 20),
     ("qpsk+hamming", "rayleigh", 8, 7, 10),
     ("dqpsk+hamming", "rayleigh", 8, 8, 20),
+]
+# The Eb/N0 about which a BLER of 1e-2 lies without CSI, by the number of antennas.
+CONTROL = {1: [19, 21.5], 2: [8.5, 10.5], 4: [2, 4.5]}
+# Long blocks: the link, k, n, an Eb/N0 for each side of a BLER of 1e-2, and the classical rival.
+LONG = [
+    ({"channel": "awgn"}, 64, 32, [4, 5], "16qam+tbcc-128-64"),
+    ({"channel": "rayleigh"}, 64, 32, [7, 9], "16qam+tbcc-128-64"),
+    ({"channel": "rayleigh"}, 64, 64, [3.5, 5], "qpsk+tbcc-128-64"),
+    ({"channel": "rayleigh", "csi": "none"}, 32, 32, [20, 22], "qpsk+tbcc-56-32+4pilots"),
+    ({"channel": "awgn", "effects": "source_saturation=1"}, 64, 32, [5, 7], "8psk+tbcc-96-64"),
+    ({"channel": "awgn", "effects": "phase_noise=2"}, 64, 32, [5, 7], "16qam+tbcc-128-64"),
 ]
 MEASURE = {"precision": 0.03, "max_blocks": 100_000_000, "max_seconds": 600}
 
@@ -103,8 +115,42 @@ def ber(seed):
     print(aligned(rows), end="\n\n")
 
 
+def needed(modem, seed, precision, **link):
+    """The Eb/N0 for a BLER of 1e-2, as a number and as text."""
+    options = {"decision": "codeword", "precision": precision, "seed": seed + 1, "max_seconds": 600}
+    [found] = sb.compare(sb.simulate(modem, **options, **link), bler=1e-2)
+    if found.ebn0_db is None:
+        return math.nan, "outside the levels"
+    return found.ebn0_db, f"{found.ebn0_db:.2f}"
+
+
+def control(seed):
+    rows = [["k", "antennas", "matched", "5G, pilots", "gain", "5G, joint ML", "gain"]]
+    for k, antennas in [(11, 1), (11, 2), (11, 4), (7, 2), (3, 2)]:
+        levels = CONTROL[antennas] if k == 11 else [8, 11, 14]
+        rival = f"qpsk+small-32-{k}+8pilots"
+        modems = f"matched-{k}-n24-nocsi", f"{rival}:pilots", rival
+        (ours, text), *others = (
+            needed(modem, seed, 0.03, antennas=antennas, ebn0=levels) for modem in modems
+        )
+        cells = [cell for level, shown in others for cell in (shown, f"{level - ours:.2f}")]
+        rows.append([str(k), str(antennas), text, *cells])
+    print(aligned(rows), end="\n\n", flush=True)
+
+
+def long(seed):
+    rows = [["link", "k", "n", "matched", "rival", "its Eb/N0", "gain", "CPU s"]]
+    for link, k, n, levels, rival in LONG:
+        at = {"ebn0": levels[0]} if "effects" in link else {}
+        modem, seconds = trained(seed, k=k, n=n, objective="bler", **link, **at)
+        ours, theirs = (needed(each, seed, 0.1, ebn0=levels, **link) for each in (modem, rival))
+        cell = [" ".join(link.values()), str(k), str(n), ours[1], rival, theirs[1]]
+        rows.append([*cell, f"{theirs[0] - ours[0]:.2f}", seconds])
+    print(aligned(rows), end="\n\n")
+
+
 if __name__ == "__main__":
-    tables = {"bler": bler, "packings": packings, "ber": ber}
+    tables = {"bler": bler, "packings": packings, "ber": ber, "control": control, "long": long}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", nargs="*", metavar="TABLE", help=f"any of {', '.join(tables)}")
     parser.add_argument("--seed", type=int, default=0)

@@ -1,8 +1,9 @@
-"""Error rates of the catalogue's codes against the published network, as Markdown tables.
+"""Error rates of the catalogue's codes against their rivals, as Markdown tables.
 
-    python benchmarks/relay_errors.py FOLDER [--parts rsi snr floors] [--seed N]
+    python benchmarks/relay_errors.py FOLDER [--parts rsi snr floors textbook frames] [--seed N]
 
 FOLDER keeps the published networks, which are trained if they are missing, and the counts.
+`textbook` also draws the README's figure there.
 """
 
 import argparse
@@ -13,9 +14,9 @@ from statistics import geometric_mean
 import numpy as np
 
 import shortblock as sb
-from shortblock.designs.matched.model import MatchedModem
-from shortblock.detection.relay import GenieReceiver
-from shortblock.modems.loading import build_modem
+from shortblock.designs.matched.refinement import LearnedCodebook
+from shortblock.designs.matched.rivals import trellis_starts
+from shortblock.modulation.power import Constraint
 
 RSI, EBN0 = [-60, -20, -10, 0, 10, 20], [0, 5, 10, 15, 20, 25, 30]
 CASES = [(4, "fading"), (8, "fading"), (16, "fading"), (4, "none"), (8, "none"), (12, "none")]
@@ -38,11 +39,57 @@ def published(folder, k, csi, recipe):
 
 def genie_code():
     """A codebook learned through the genie receiver, for the lowest floor that we can find."""
-    link = sb.Link("relay", "genie").resolve()
-    modem = build_modem(MatchedModem, {"k": 8, "n": 7})
-    modem.receiver = GenieReceiver(link)
-    sb.train(modem, csi="genie", ebn0=30, rsi=RSI, steps=3000, learning_rate=5e-3)
+    modem = LearnedCodebook(8, 7, Constraint("block"))
+    modem.adopt(sb.load("matched-8").codebook)
+    modem.receiver = "genie"
+    sb.train(modem, channel="relay", csi="genie", ebn0=30, rsi=RSI, steps=3000, learning_rate=5e-3)
     return sb.load(modem, receiver="genie")
+
+
+def sparse_qpsk(k):
+    """Uncoded QPSK on as few of the 7 uses as it needs, with the others silent."""
+    [uncoded, *_] = trellis_starts(k, 7, sb.Link("relay", "fading").resolve(), Constraint())
+    modem = sb.load(uncoded.codebook)
+    modem.name = uncoded.name
+    return modem
+
+
+def against(run, modems, **link):
+    """A line for each modem, with its peak, and its gain over the first."""
+    curves = [run(modem, 0.03, **link) for modem in modems]
+    for points in curves:
+        first = points[0]
+        line(f"`{first.modem}` ({first.receiver}) | {first.papr_db:.1f}", points, curves[0])
+    return [point for points in curves for point in points]
+
+
+def textbook(run, folder):
+    """Every textbook scheme has `exact`, which is told N0 and the RSI level."""
+    heading("Receiver, and RSI in dB", "peak, dB", *RSI, "gain")
+    link = {"channel": "relay", "csi": "fading", "rsi": RSI}
+    ours = ["matched-8", "matched-8-cm", "published-8"]
+    drawn = against(run, ["qpsk+hamming", sparse_qpsk(8), *ours], **link)
+    names = {
+        "qpsk+hamming": "QPSK + Hamming(7,4), exact receiver",
+        "4xqpsk*": "QPSK with 3 uses silent, exact receiver",
+        "matched-8": "matched (8 dB peak)",
+        "matched-8-cm": "matched, constant modulus",
+        "published-8": "the published network",
+    }
+    sb.plot(drawn, names=names, output=folder / "relay.png")
+    against(run, ["bpsk+hamming", sparse_qpsk(4), "matched-4", "matched-4-cm"], **link)
+    against(run, ["16qam+hamming", "matched-16", "matched-16-cm"], **link)
+    blind = ["dqpsk+hamming", "matched-8-nocsi", "matched-8-nocsi-cm"]
+    against(run, blind, channel="relay", rsi=RSI)
+
+
+def frames(run, folder):
+    levels = {"coherence": 16, "ebn0": 30, "rsi": [-10, 0, 10]}
+    heading("Receiver, and RSI in dB", "peak, dB", *levels["rsi"], "gain")
+    path = folder / "published-frames.safetensors"
+    network = stored(path, partial(sb.train, "autoencoder", k=8, n=7, csi="fading", **levels))
+    rivals = [network, f"{network}:frame", "qpsk+hamming", sparse_qpsk(8)]
+    against(run, [*rivals, "matched-8-frames"], channel="relay", csi="fading", **levels)
 
 
 def heading(*cells):
@@ -59,7 +106,9 @@ def line(label, points, rivals=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--parts", nargs="+", default=["rsi", "snr", "floors"])
+    parser.add_argument(
+        "--parts", nargs="+", default=["rsi", "snr", "floors", "textbook", "frames"]
+    )
     parser.add_argument("--seed", type=int, default=2027)
     options = parser.parse_args()
     folder = options.folder
@@ -88,6 +137,9 @@ def main():
             rival = run(published(folder, k, csi, "snr"), ebn0=EBN0)
             line(f"k={k} `{csi}` published", rival)
             line(f"`{ours(k, csi)}`", run(ours(k, csi), ebn0=EBN0), rival)
+    for part in (textbook, frames):
+        if part.__name__ in options.parts:
+            part(run, folder)
     if "floors" in options.parts:
         heading("RSI, dB", *RSI, "ratio to the first of its group")
         exact = run("matched-8:exact", rsi=RSI, csi="gain")
@@ -98,9 +150,6 @@ def main():
         orthogonal = sb.load(np.eye(16), receiver="exact")
         bound = run(orthogonal, rsi=-60, csi="none", relay_gain="fixed")
         line("16 orthogonal codewords (k=4, n=16) at `none`", bound)
-        textbook = run("16qam+hamming:loop", 0.1, rsi=RSI)
-        line("`16qam+hamming:loop` at `gain`, ±10%", textbook)
-        line("`matched-16` at `fading`", run("matched-16", 0.01, rsi=RSI), textbook)
 
 
 if __name__ == "__main__":

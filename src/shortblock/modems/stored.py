@@ -11,6 +11,7 @@ _STORED = {
     "matched": "shortblock.designs.matched.model:MatchedModem",
     "matched-trellis": "shortblock.designs.matched.trellis_model:TrellisModem",
     "matched-tail-biting": "shortblock.designs.matched.tail_biting:TailBitingModem",
+    "matched-phases": "shortblock.designs.matched.phases:PhaseCodebook",
     "autoencoder": "shortblock.designs.autoencoder.model:AutoencoderModem",
     "vae": "shortblock.designs.vae.model:VaeModem",
     "onehot": "shortblock.designs.onehot.model:OneHotModem",

@@ -130,7 +130,10 @@ def test_an_interrupted_search_resumes_to_the_same_code(tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"k": 13}, "from 1 to 12"),
+        ({"k": 129}, "from 1 to 128"),
+        ({"k": 13, "objective": "distance"}, "for tables"),
+        ({"k": 40, "n": 4}, "no trellis carries"),
+        ({"csi": "none", "fading": "use", "peak": 0}, "no peak of 0"),
         ({"objective": "distanse"}, "did you mean 'distance'"),
         ({"restarts": -1}, "restarts"),
         ({"k": 12, "restarts": 100}, "at most 4"),

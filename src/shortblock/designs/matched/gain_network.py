@@ -12,6 +12,7 @@ from shortblock.designs.matched.receiver import TINY, Perceptron, aligned
 from shortblock.detection.knowledge import RelayKnowledge
 from shortblock.detection.likelihood import Belief
 from shortblock.detection.relay import mean_belief
+from shortblock.modulation.power import energy
 
 _WIDTH = 32
 # What stands in for N0 and σ_rr² where they are not given. The network moves them for each block.
@@ -33,17 +34,20 @@ class GainNetwork(Perceptron):
 
     def belief(self, y: Tensor, csi: CSI) -> tuple[SplitComplex, Belief]:
         """`y`, aligned, and its belief."""
+        told = torch.full_like(y[:, 0].real, csi.noise_power is not None, dtype=torch.bool)
+        if self.training:
+            told &= torch.arange(len(y), device=y.device) % _UNTOLD_EVERY > 0
+        noise = torch.where(told, csi.known().get("noise_power", 0.0), _USUAL_NOISE)
+        rsi = torch.where(told, csi.known().get("rsi_power", 0.0), _USUAL_RSI)
+        # Without N0 there is no unit, so that the scale which y and h_rd share must not count.
+        unit = torch.where(told, 1.0, (energy(csi.need("h_rd")) + TINY).rsqrt())
+        y, csi = y * unit[:, None], replace(csi, h_rd=csi.need("h_rd") * unit)
+
         signal, (first, second) = aligned(y, csi, coherent=True)
         energies, d = signal.energy(), signal.delayed()
         pole = signal.times_conjugate(d).total().scaled(1 / (energies[:-1].sum(0) + TINY))
         size, phase = pole.polar()
         left = signal.minus(d.times(pole)).energy().mean(0)
-
-        told = torch.full_like(size, csi.noise_power is not None, dtype=torch.bool)
-        if self.training:
-            told &= torch.arange(len(y), device=y.device) % _UNTOLD_EVERY > 0
-        noise = torch.where(told, csi.known().get("noise_power", 0.0), _USUAL_NOISE)
-        rsi = torch.where(told, csi.known().get("rsi_power", 0.0), _USUAL_RSI)
 
         powers = [left, first, second, noise, rsi, energies.mean(0), energies[0], energies[-1]]
         logs = torch.stack(powers).add(TINY).log()

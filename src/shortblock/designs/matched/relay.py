@@ -35,6 +35,8 @@ from shortblock.training.trainer import Task, Trainer
 # so it can go fast. A trellis's free shifts are each seen seldom, and would be mostly noise.
 _TABLE = Schedule(800, 768, 2e-2), {"linear": 4.0, "constant": 2.0}
 _TRELLIS = Schedule(2000, 512, 1e-2), {"free": 0.3}
+# Most of those steps go to the learned receiver, which `exact` stands in for.
+_INFORMED_TRELLIS = Schedule(800, 512, 1e-2), {"free": 0.3}
 # A trained table may have to leave its shape, as for an amplifier that clips its peaks. Many small
 # steps do that on the fewest blocks.
 _ADAPTED_TABLE = (
@@ -163,18 +165,20 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
 
     table = _ADAPTED_TABLE if isinstance(task.start, MatchedModem) else _TABLE
     table = _PACKED_TABLE if modem.gain_rule or by_words else table
-    default, rate_factors = table if listed else _TRELLIS
+    # In these cases the best textbook scheme is so close that the receiver decides.
+    close = modem.gain_rule or by_words or (shape.get("sparse") and k <= MAX_TABLE_BITS)
+    usual = task.start.informed if isinstance(task.start, LearnedForRelay) else False
+    informed = bool(close or usual) if settings.informed is None else settings.informed
+    trellis = _INFORMED_TRELLIS if informed and k <= MAX_TABLE_BITS else _TRELLIS
+    default, rate_factors = table if listed else trellis
     schedule = scheduled(default, settings)
     aim = Aim(by_words, _limits(task, settings), in_full=schedule.steps >= default.steps)
     trainer = RelayTrainer(modem.to(task.device), task, schedule, aim, rate_factors)
     if link.has_loop and not (task.ebn0 or task.rsi):
         trainer.set_levels(trainer.levels + _more_levels(trainer))
-    # In these cases the best textbook scheme is so close that the receiver decides.
-    close = modem.gain_rule or by_words or (shape.get("sparse") and k <= MAX_TABLE_BITS)
-    usual = task.start.informed if isinstance(task.start, LearnedForRelay) else False
-    informed = bool(close or usual) if settings.informed is None else settings.informed
-    power = modem.constraint.power
-    trainer.settings = replace(settings, **vars(schedule), power=power, informed=informed)
+    trainer.settings = replace(
+        settings, **vars(schedule), power=modem.constraint.power, informed=informed
+    )
     return trainer
 
 

@@ -46,7 +46,7 @@ def trellis_starts(
             modem.name = _name(modem)
             starts.append(modem.requires_grad_(False).eval())
     fitting = [start for start in starts if keeps_to(start, limits)]
-    # Of two uncoded layouts, the one with silent uses is the better wherever it is allowed.
+    # Of two uncoded layouts, the one whose silent uses show the echo is the better, if allowed.
     uncoded = [start for start in fitting if not start.layout.memory]
     return [*uncoded[-1:], *(start for start in fitting if start.layout.memory)]
 
@@ -67,7 +67,9 @@ def _layouts(
     if k > MAX_SYMBOL_BITS * uses or (pilots and link.fading == "use"):
         return
     if memory is None:
-        for width in dict.fromkeys([-(-k // uses), max(-(-k // uses), least)]):
+        for width in dict.fromkeys(
+            [-(-k // uses), max(-(-k // uses), least if link.has_loop else 1)]
+        ):
             yield Layout(_family(width, limits), width, pilots=pilots)
     rates = {width: k / (width * uses) for width in _WIDTHS if width >= least}
     for width, rate in rates.items():

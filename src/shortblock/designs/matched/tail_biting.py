@@ -121,7 +121,7 @@ class TailBitingModem(EqualisedModem):
         self.points = nn.Parameter(torch.view_as_real(points).clone())
         self.amplitudes = nn.Parameter(amplitudes)
         self.shifts = nn.Parameter(torch.zeros_like(self.points)) if correction else None
-        self.scatter = nn.Parameter(torch.full_like(amplitudes, 0.1)) if correction else None
+        self.scatter = nn.Parameter(torch.full_like(amplitudes, 0.02)) if correction else None
 
     @property
     def receiver_name(self) -> str:

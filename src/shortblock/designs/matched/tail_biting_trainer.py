@@ -9,7 +9,7 @@ from torch import Tensor
 from shortblock.core.channel import Conditions, Reception
 from shortblock.core.errors import InputError, whole_number
 from shortblock.core.modem import Modem
-from shortblock.designs.matched.comparison import best_of
+from shortblock.designs.matched.comparison import best_of, standing
 from shortblock.designs.matched.rivals import BEST_MEMORY, trellis_starts
 from shortblock.designs.matched.settings import DirectSettings, MatchedSettings
 from shortblock.designs.matched.tail_biting import Layout, TailBitingModem
@@ -21,6 +21,8 @@ from shortblock.training.end_to_end import Schedule
 from shortblock.training.trainer import Task
 
 _SCHEDULE = Schedule(300, 256, 5e-3)
+# Each use's energy gets a small part of the gradient, and much of its noise.
+_RATE_FACTORS = {"amplitudes": 0.3}
 _EPOCHS = 4
 
 
@@ -37,29 +39,33 @@ class TailBitingTrainer(MatchedTrainer):
     def __init__(
         self, k: int, n: int, task: Task, schedule: Schedule, aim: Aim, memory: int | None
     ) -> None:
-        if task.loss is not None:
-            raise InputError("a tail-biting trellis passes no gradient to its LLRs: leave loss out")
+        if task.loss is not None or task.recorded:
+            raise InputError(
+                "at this size matched is a tail-biting trellis, whose LLRs pass no gradient: leave "
+                "loss and recording out"
+            )
         layouts = _layouts(k, n, task, aim.limits, memory)
         if not layouts:
             raise InputError(
                 f"no trellis carries k={k} in n={n} on this link, within these limits: raise n or "
                 "the peak, or leave memory out. Without CSI, a fade must last the block"
             )
-        corrected = not task.channel.is_ideal or task.recorded
+        corrected = not task.channel.is_ideal
         self._candidates = [
             TailBitingModem(k, n, vars(layout), **vars(aim.limits), correction=corrected)
             for layout in layouts
         ]
         if isinstance(task.start, TailBitingModem):
             self._candidates[0].load_state_dict(task.start.state_dict(), strict=False)
-        super().__init__(self._candidates[0].to(task.device), task, schedule, aim)
+        super().__init__(self._candidates[0].to(task.device), task, schedule, aim, _RATE_FACTORS)
+        self.starts = []  # the first candidate stands for it
         if schedule.steps % _EPOCHS == 0:  # validation costs many steps
             self.epochs, self.steps_per_epoch = _EPOCHS, schedule.steps // _EPOCHS
 
     def prepare(self) -> None:
-        best = best_of(self, self._candidates, by_words=self.aim.by_words).to(self.task.device)
-        best.link = self.task.channel.link
-        self.modem, self.starts = best, [*self.starts, copy.deepcopy(best).eval()]
+        self.modem = best_of(self, self._candidates, by_words=self.aim.by_words)
+        self.modem.to(self.task.device).link = self.task.channel.link
+        self.start = copy.deepcopy(self.modem).eval()
 
     def framed(self, modem: Modem) -> Modem:
         return modem if modem is self.modem and modem.training else super().framed(modem)
@@ -74,7 +80,12 @@ class TailBitingTrainer(MatchedTrainer):
         return self.modem.message_losses(bits, reception.y, reception.csi)
 
     def finish(self) -> Modem:
-        return self.or_its_start(self.modem.eval())
+        """The start stays unless learning clearly gained, which on awgn it does not."""
+        learned = self.modem.eval()
+        if not self.may_choose:
+            return learned
+        gained = standing(self, learned, self.start, by_words=self.aim.by_words).high < 1
+        return self.or_its_start(learned if gained else self.start)
 
 
 def matched_tail_biting(

@@ -62,7 +62,7 @@ class MatchedTrainer(EndToEnd):
     @property
     def is_guarded(self) -> bool:
         """Whether the textbook schemes may change the result."""
-        return self._may_choose and self.aim.in_full
+        return self.may_choose and self.aim.in_full
 
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         measured = super().validate(modem, generator)
@@ -83,7 +83,7 @@ class MatchedTrainer(EndToEnd):
 
     def or_its_start(self, modem: Modem, margin: float = 1.0) -> Modem:
         """`modem`, or a start or textbook scheme that is clearly better by more than `margin`."""
-        if not self._may_choose:
+        if not self.may_choose:
             return modem
         starts = [at for at in self.starts if keeps_to(at, self.aim.limits)]
         found = [self._against(modem, start) for start in starts]
@@ -99,7 +99,8 @@ class MatchedTrainer(EndToEnd):
         return Comparison(best.rival.name, metric, best.ratio, best.low, best.high)
 
     @property
-    def _may_choose(self) -> bool:
+    def may_choose(self) -> bool:
+        """Whether error rates may pick the result, which a frozen code or a user's loss forbids."""
         task = self.task
         return not (task.receiver_only or task.loss or task.channel_weights())
 
