@@ -92,6 +92,11 @@ def test_a_direct_path_carries_a_frame_that_the_relay_loses():
     assert frames.ber() < 0.02 < 0.2 < frames.ber(direct_path=False)
 
 
+def test_a_direct_path_as_strong_as_the_relays_does_not_mislead_it():
+    for direct in (0.5, 0.7, 1):
+        assert Frames([0.7], 30, direct=direct).ber("h_sr h_rd h_sd noise_power") < 1e-3
+
+
 def test_pilots_settle_the_phase_and_are_left_out_of_the_result():
     frames = Frames([0.7], 7, pilots=PILOTS, count=200)
     assert frames.ber("", pilots=PILOTS) < 1.5 * frames.ber(pilots=PILOTS)

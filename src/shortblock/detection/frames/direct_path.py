@@ -6,7 +6,8 @@ import torch
 from torch import Tensor
 
 from shortblock.core.csi import CSI
-from shortblock.detection.frames.receiver import FrameReceiver, with_every_axis
+from shortblock.detection.frames.model import TINY
+from shortblock.detection.frames.receiver import FrameReceiver, Received, with_every_axis
 from shortblock.detection.frames.start import is_coherent, strongest_direction
 from shortblock.modulation.power import energy
 
@@ -29,12 +30,14 @@ def decoded(receiver: FrameReceiver, y: Tensor, csi: CSI, direct_path: bool | No
         return receiver(y, csi).llr
     first = replace(receiver, direct_path=bool(direct_path))(y, csi)
     llr = first.llr
-    errors = llr.abs().neg_().sigmoid_().mean((1, 2)).cpu()
-    rows = ((errors > _MANY_ERRORS) | bool(direct_path)).nonzero()[:, 0]
-    if not (is_coherent(csi) and len(rows)):
+    if not is_coherent(csi):
+        return llr
+    csi = with_every_axis(csi, y.shape[1])
+    rows = (_suspect(first, llr, csi) | bool(direct_path)).nonzero()[:, 0]
+    if not len(rows):
         return llr
 
-    y, csi = y[rows], with_every_axis(csi[rows], y.shape[1])
+    y, csi = y[rows], csi[rows]
     size = (y.shape[1] * first.noise_power[rows] + energy(first.gain[rows]).sum(1)).sqrt()
     h_sd = torch.zeros_like(csi.need("h_rd"))
     h_sd[..., 0] = size[:, None] * strongest_direction(y.mT)
@@ -49,3 +52,12 @@ def decoded(receiver: FrameReceiver, y: Tensor, csi: CSI, direct_path: bool | No
     better = second.residual < (1 if direct_path else _WORTH_BELIEVING) * first.residual[rows]
     llr[rows[better]] = second.llr[better]
     return llr
+
+
+def _suspect(first: Received, llr: Tensor, csi: CSI) -> Tensor:
+    """The frames that are lost, by their own LLRs, and not to the noise that is told."""
+    lost = llr.abs().neg_().sigmoid_().mean((1, 2)).cpu() > _MANY_ERRORS
+    if csi.noise_power is None:
+        return lost
+    relayed = energy(first.gain).mean(1) / (energy(csi.need("h_sr")[:, 0]) + TINY)
+    return lost & (_WORTH_BELIEVING * first.noise_power > csi.noise_power * (1 + relayed))

@@ -21,8 +21,9 @@ class Equalised(NamedTuple):
     expected: Tensor
     """`[frames, 2]`: the energies of the smoothed w and u, each over its variance squared, and
     what they would be if the variances were right."""
+    misfit: Tensor
     residual: Tensor
-    """`[frames]`: the innovations' mean power, with each weighed by its precision."""
+    """`[frames]`: the innovations' power, weighed by their precision: its sum and its mean."""
 
 
 class Smoother:
@@ -72,7 +73,12 @@ class Smoother:
         terms, precision = (part.frames(self.count, torch.complex64) for part in (blocks, own))
         found, expected = moments.frames(self.count).real.reshape(-1, 3, 2).unbind(2)
         return Equalised(
-            terms, precision.real, found[:, :2], expected[:, :2], found[:, 2] / expected[:, 2]
+            terms,
+            precision.real,
+            found[:, :2],
+            expected[:, :2],
+            found[:, 2],
+            found[:, 2] / expected[:, 2],
         )
 
     def _frames(self, taps: Tensor, noises: Tensor) -> tuple[LaneArray, ...]:

@@ -78,7 +78,8 @@ def start(
     else:
         noise = least = torch.maximum(csi.noise_power, least)
     other = structure.antennas * noise + (0 if csi.h_sd is None else energy(csi.h_sd).sum((1, 2)))
-    signal = torch.maximum(residual - other * colour, 0.1 * residual)
+    # A predictor leaves only the stronger of two paths, so that difference can come out too small.
+    signal = torch.maximum(residual - other * colour, (0.4 if structure.direct else 0.1) * residual)
 
     heard = _heard(structure, y, csi, predicted, signal, power, seek_direct)
     through = energy(heard.value[..., : structure.outputs]).sum((1, 2)) + _LEAST_NOISE * power

@@ -22,9 +22,10 @@ from shortblock.modulation.power import energy
 
 # A frame's symbols have settled once their mean variance or squared change is below the first, or
 # that change is below this share of the variance. It leaves the loop after one more refit, unless
-# that finds so much more noise.
+# that finds so much more noise, or fits so much worse than it promised.
 _SETTLED, _SETTLED_SHARE, _MORE_NOISE = 1e-4, 0.02, 1.6
 _BLOCKS_FOR_PHASE = 32
+_BLIND_FITS = 3
 
 Rows = TypeVar("Rows", Filter, Prior, Symbols)
 
@@ -65,6 +66,8 @@ class Turbo:
         doubt, undecided = torch.zeros_like(prior.noise), torch.ones_like(prior.noise)
         settled, finished, free = active < 0, [], free_taps(structure, prior)
         horizons = [*self.horizons, *[len(self.places)] * self.rounds]
+        if structure.direct and prior.gain_step.any():
+            estimate, prior = self._fitted_blind(y, symbols, estimate, prior, free)
         for index, horizon in enumerate(horizons):
             smoother = Smoother(structure, y, symbols, prior.spread, self.stretch)
             earlier = estimate.noises[:, 0]
@@ -87,6 +90,7 @@ class Turbo:
             precision = equalised.precision.flatten(1)
             if refitted or self.rounds == 1:
                 steady = estimate.noises[:, 0] < _MORE_NOISE * earlier
+                steady &= equalised.misfit < _MORE_NOISE * y[0].numel()
                 done = (settled & steady) | (index + 1 == len(horizons))
                 finished.append(
                     [part[done] for part in (active, terms, equalised.residual, *estimate)]
@@ -117,6 +121,25 @@ class Turbo:
             Filter(taps[order], noises[order]),
             residual[order],
         )
+
+    def _fitted_blind(
+        self, y: Tensor, symbols: Symbols, estimate: Filter, prior: Prior, free: int
+    ) -> tuple[Filter, Prior]:
+        """The loop and α from y's spectrum alone. A direct path misleads a linear predictor."""
+        smoother = Smoother(self.structure, y, symbols, prior.spread, self.stretch)
+        zero = torch.zeros_like(prior.noise)
+        for _ in range(_BLIND_FITS):
+            gram = smoother.fit(*self._along(estimate, prior, zero), free)
+            taps, misfit = gauss_newton(
+                self.structure, estimate.taps, prior, gram, self.times, zero
+            )
+            # With no symbol known, α shows only in the innovations' power.
+            scale = (misfit / y[0].numel()).clamp(0.25, 4).sqrt()[:, None]
+            scale = torch.where(prior.gain_step != 0, scale, 1)
+            step, centre = prior.gain_step * scale, prior.centre * scale[:, None]
+            prior = prior._replace(centre=centre, gain_step=step)
+            estimate = floored(self.structure, estimate._replace(taps=taps * scale[:, None]), prior)
+        return estimate, prior
 
     def _along(self, estimate: Filter, prior: Prior, undecided: Tensor) -> tuple[Tensor, Tensor]:
         """The taps and the noises of each stretch."""
