@@ -77,9 +77,10 @@ def rivals():
 
 
 def diversity():
-    levels = (20, 25, 30, 35)
+    levels = (15, 20, 25, 30)
     yield ["link", *(f"Eb/N0 {level}" for level in levels)]
-    for options in ({}, {"effects": "direct_path=-10"}, {"antennas": 2}, {"paths": "1,1"}):
+    direct = {"effects": "direct_path=-10"}
+    for options in ({}, direct, direct | {"csi": "genie"}, {"antennas": 2}, {"paths": "1,1"}):
         yield [str(options), *(cell(trials=20_000, ebn0=level, **options) for level in levels)]
 
 
@@ -88,6 +89,7 @@ def limits():
     cases = [
         *({"coherence": blocks, "trials": 10_000} for blocks in (1, 4)),
         {"coherence": 64, "trials": 4000},
+        {"name": "qpsk+tbcc-64-32-m6", "coherence": 4, "trials": 3000},
         *({"doppler": shift, "trials": 4000} for shift in (1e-5, 1e-4, 1e-3)),
         *(
             {"name": "64qam", "coherence": blocks, "ebn0": 60, "trials": 4000}
@@ -102,9 +104,9 @@ def limits():
 def emptied():
     """The papers' relay: a code's own decoder under the equaliser, over exhaustive scoring."""
     yield ["code", "CSI", "RSI", "BER", "÷ exact", "BLER ÷ exact"]
-    for code, trials in (("golay", 8000), ("rm-32-16", 3000)):
+    for code, trials in (("golay", 5000), ("rm-32-16", 3000)):
         coded = CodedModem("qpsk", load_code(code))
-        for csi, rsi in (("gain", 0), ("gain", 10), ("fading", 0), ("fading", 10)):
+        for csi, rsi in (("gain", 0), ("gain", 10), ("fading", 10)):
             rates = []
             for modem in (coded, sb.load(coded.codebook)):
                 modem, bits, y, state, weight = received(

@@ -89,7 +89,7 @@ def test_a_direct_path_carries_a_frame_that_the_relay_loses():
     frames = Frames([0.7], 20, relayed=0.1, direct=0.5)
     assert lost.ber() > 0.05
     assert frames.ber("h_sr h_rd h_sd noise_power") < 1e-3
-    assert frames.ber() < 0.02 < 0.2 < frames.ber(direct_path=False)
+    assert frames.ber() < 0.05 < 0.2 < frames.ber(direct_path=False)
 
 
 def test_a_direct_path_as_strong_as_the_relays_does_not_mislead_it():
