@@ -111,3 +111,11 @@ def test_generators_use_more_than_32_bits_of_their_key():
     generator = keyed_generator("key")
     truncated = torch.Generator().manual_seed(generator.initial_seed())
     assert not torch.equal(torch.rand(4, generator=generator), torch.rand(4, generator=truncated))
+
+
+def test_a_link_with_a_name_of_its_own_is_a_channel_and_an_effect():
+    named = sb.Link("Decode_and_forward", effects={"rician": 3}).resolve()
+    assert named == sb.Link(effects="rician=3 decode_and_forward").resolve()
+    assert (named.channel, named.kind.kind) == ("relay", "DecodeAndForward")
+    options = {"channel": "decode_and_forward", "effects": "rician=3", "max_blocks": 1000}
+    assert sb.simulate("bpsk:loop", rsi=0, **options)[0].effects == named.effects

@@ -36,7 +36,7 @@ def hardware_at(*places: str) -> dict[str, Effect]:
     return {f"{place}_{name}": effect for place in places for name, effect in _HARDWARE.items()}
 
 
-# docs/effects.md gives the unit and the equation of each.
+# docs/effects.md gives the unit and the equation of each. A link with a name of its own adds that.
 EFFECTS = {
     **hardware_at("source", "relay", "destination"),
     **dict.fromkeys(("rician", "rician_sr", "rician_rd", "rician_rr"), Effect(-30, 60)),
@@ -44,7 +44,6 @@ EFFECTS = {
     "direct_path": Effect(-100, 30),
     "carry_over": Effect(1, 8, whole=True),
     "relay_power": Effect(-30, 30),
-    "decode_and_forward": Effect(1, 1, whole=True),
     "pilots": Effect(1, 16, whole=True),
 }
 
@@ -52,8 +51,8 @@ EFFECTS = {
 def effect_text(effects: Effects) -> str:
     """Checked effects in their one written form, which results and model files hold.
 
-    >>> effect_text({"rician": 10, "decode_and_forward": True})
-    'decode_and_forward rician=10'
+    >>> effect_text({"rician": 10.0, "pilots": 2})
+    'pilots=2 rician=10'
     """
     if isinstance(effects, Mapping):
         effects = [

@@ -13,7 +13,7 @@ from functools import partial
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, TypedDict
 
-from shortblock.core.effects import EFFECTS, Effects, effect_text, effect_values
+from shortblock.core.effects import EFFECTS, Effect, Effects, effect_text, effect_values
 from shortblock.core.errors import InputError, one_of, whole_number
 
 if TYPE_CHECKING:
@@ -28,9 +28,11 @@ class Listed(NamedTuple):
     """A link's class. It is named and not imported, so that `--help` does not wait for torch."""
 
     channel: str
+    """The family whose receivers, designs and CSI suit it."""
     path: str
     when: str | None = None
-    """The option or effect that selects it in place of the channel's plain class."""
+    """The option that selects it in place of the family's plain class, or else a name of its own,
+    which serves as a channel or as an effect."""
 
     @property
     def kind(self) -> "Kind":
@@ -207,6 +209,9 @@ class Link:
     trained_on: TrainedOn | None = field(default=None, compare=False, kw_only=True)
 
     def __post_init__(self) -> None:
+        if named := _NAMED.get(str(self.channel).strip().lower()):
+            object.__setattr__(self, "channel", named.channel)
+            object.__setattr__(self, "effects", f"{effect_text(self.effects or '')} {named.when}")
         for name, value in self.given().items():
             object.__setattr__(self, name, OPTIONS[name]["parse"](name, value))
         if isinstance(self.trained_on, dict):
@@ -325,9 +330,9 @@ class Link:
 
     def _check_suits(self, kind: "Kind") -> None:
         for name in self._departures():
-            if name in kind.options or name in kind.effect_names:
-                continue
             takers = _takers(name)
+            if any(listed.kind is kind for listed in takers):
+                continue
             fix = "give the effects anew, or --effect none" if name in EFFECTS else "leave it out"
             if all(listed.channel != self.channel for listed in takers):
                 channels = " and ".join(dict.fromkeys(listed.channel for listed in takers))
@@ -340,6 +345,8 @@ class Link:
 
 OPTIONS = {option.name: option.metadata for option in fields(Link) if option.metadata}
 """What `_option` was told of each option."""
+_NAMED = {listed.when: listed for listed in LINKS if listed.when and listed.when not in OPTIONS}
+EFFECTS.update(dict.fromkeys(_NAMED, Effect(1, 1, whole=True)))
 
 
 class LinkOptions(TypedDict, total=False):
@@ -359,4 +366,4 @@ class LinkOptions(TypedDict, total=False):
 
 def _takers(name: str) -> list[Listed]:
     """The links that take the option or effect `name`."""
-    return [at for at in LINKS if name in at.kind.options or name in at.kind.effect_names]
+    return [at for at in LINKS if name in (at.when, *at.kind.options, *at.kind.effect_names)]

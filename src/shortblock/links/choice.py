@@ -35,7 +35,9 @@ def asked_link(options: Link, channel: ChannelSource | None) -> tuple[Link, Chan
     """The link that a caller asks for, and their own channel, which is a whole link already."""
     opened = open_channel(channel)
     if not isinstance(opened, Channel):
-        return options.over(opened if isinstance(opened, Link) else Link(opened)), None
+        if isinstance(opened, Link):
+            return options.over(opened), None
+        return replace(options, channel=opened), None
     if isinstance(opened, BuiltInChannel):
         return options.over(opened.link), opened
     for name, value in options.given().items():

@@ -25,9 +25,7 @@ class DecodeAndForward(Relay):
     """
 
     kind = "DecodeAndForward"
-    effect_names = (RelayedChannel.effect_names - {"direct_path", "pilots"}) | {
-        "decode_and_forward"
-    }
+    effect_names = RelayedChannel.effect_names - {"direct_path", "pilots"}
 
     def attach(self, modem: Modem) -> None:
         if modem.k > MAX_DECODED_BITS:
