@@ -48,9 +48,11 @@ nav:
       - tutorial.md
   - Links:
       - links.md
+      - frames.md
       - effects.md
   - Modems and codes:
       - modems.md
+      - codes.md
       - codebooks.md
       - outer-code.md
   - Learning:
