@@ -72,7 +72,7 @@ def continued(
     """Where the next window starts from, `uses` after the start of this one."""
     value, slope, curvature = estimate.taps.unbind(1)
     value = value + uses * (slope + uses * curvature)
-    # The new slope is the mean of the old window's last and middle ones: a fit is worst at its end.
+    # The slope is the old window's mean one, as a fit is worst at its end.
     taps = torch.stack([value, slope + uses * curvature, 0 * curvature], 1)
     centre, variance = taps.clone(), prior.variance.clone()
     centre[..., : structure.loop] = 0
