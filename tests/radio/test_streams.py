@@ -1,8 +1,10 @@
 """Live pipes, several files in one recording, and damaged samples."""
 
+import io
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -77,3 +79,13 @@ def test_samples_that_are_not_finite_cost_only_themselves():
 def test_the_rate_is_that_of_the_file(cli):
     Path("in").write_bytes(b"abcd")
     assert "4,452 symbols, 0.007 bits a symbol" in cli("encode qpsk+hamming in -o tx.cf32").out
+
+
+def test_an_unbuffered_stdout_loses_nothing_to_short_writes(monkeypatch):
+    class Interrupted(io.BytesIO):
+        def write(self, data):
+            return super().write(bytes(data)[:1000])
+
+    monkeypatch.setattr("sys.stdout", SimpleNamespace(buffer=(stdout := Interrupted())))
+    sb.encode_file("qpsk+hamming", b"ping", "-")
+    assert stdout.getvalue() == raw(b"ping")

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from shortblock.radio.products import product
 from shortblock.radio.samples import Complex, Index, Real
 
 BEFORE, AFTER = 16, 8
@@ -75,7 +76,7 @@ class Equaliser:
     def without_offset(self, y: Complex, tone: Complex) -> Complex:
         """`y` less its DC offset. `tone` is as long as `y` here."""
         # The mean of y holds some of the signal too, so it is mended by what the fit found.
-        offsets = np.vecdot(tone[:, None], y) / y.shape[2]
+        offsets = (tone[:, None].conj() * y).mean(2)
         shifts = tone[:, None, : BEFORE + 1 + AFTER] / tone[:, None, BEFORE, None]
         response = (self.weights * shifts).sum(2)
         left = self.offset + (response * offsets).sum(1)
@@ -90,5 +91,4 @@ def _gram(y: Complex, tone: Complex, sent: Complex, places: Index, lags: Index) 
     taps = y.take(places + BEFORE - lags[:, None], 2).swapaxes(1, 2)
     columns = [tone[:, None, places], taps.reshape(len(y), -1, len(places)), sent[:, None]]
     rows = np.concatenate(columns, 1, dtype=np.complex128)
-    gram: Complex = rows.conj() @ rows.mT
-    return gram
+    return product(rows.conj(), rows.mT)

@@ -77,7 +77,7 @@ class HeaderReader:
         plain = front.cut(sighted, 0, SYNC_SYMBOLS).symbols(0, SYNC_SYMBOLS)[:, 0]
         equalised = opening(front, PREAMBLE, acquire(front, PREAMBLE, sighted), SYNC_SYMBOLS)
         for total, y in zip(self._steps, (plain, equalised), strict=True):
-            total += mean_step(y).conj() @ _steps(y[:, len(PREAMBLE) - 1 :])
+            total += (mean_step(y).conj()[:, None] * _steps(y[:, len(PREAMBLE) - 1 :])).sum(0)
             self.header = self.header or Header.read(total)
 
 

@@ -16,6 +16,7 @@ from shortblock.radio.diagnosis import why_failed, why_none
 from shortblock.radio.framing import check_keywords, modem_for
 from shortblock.radio.front_end import Arrivals, FrontEnd
 from shortblock.radio.packet_format import LENGTH_WORDS, PREAMBLE, PacketFormat
+from shortblock.radio.products import product
 from shortblock.radio.reading import CaptureOptions, Estimates, open_capture
 from shortblock.radio.streams import OnProgress, Place
 from shortblock.radio.synchronisation import acquire, opening, synchronise
@@ -108,7 +109,7 @@ class PacketFinder:
         arrivals = acquire(self.front, PREAMBLE, sighted)
         z = opening(self.front, PREAMBLE, arrivals, len(PREAMBLE) + LENGTH_WORDS.shape[1])
         word = z[:, len(PREAMBLE) :].astype(complex)
-        fits = (word @ LENGTH_WORDS.conj().T).real
+        fits = product(word, LENGTH_WORDS.conj().T).real
         explained = fits.max(1) ** 2 / (word.shape[1] * np.vecdot(word, word).real + 1e-100)
         real = -word.shape[1] * np.log(1 + 1e-6 - explained) > _LENGTH_EVIDENCE
         fields = arrivals.start, arrivals.frequency, arrivals.swapped, fits.argmax(1)

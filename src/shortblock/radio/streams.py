@@ -1,5 +1,6 @@
 """Opening what the radio commands read and write: a file, a pipe, or `-` for a standard stream."""
 
+import io
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -8,7 +9,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from queue import Empty, Queue
 from threading import Thread
-from typing import IO, TypeAlias
+from typing import IO, TypeAlias, cast
 
 import numpy as np
 
@@ -54,8 +55,12 @@ def reading(place: Place) -> Iterator[IO[bytes]]:
 def writing(place: Place, *, in_place: bool = False) -> Iterator[IO[bytes]]:
     """A file is written whole or not at all; a stream, or a file `in_place`, as the data come."""
     if fspath(place) == "-":
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
+        # Under PYTHONUNBUFFERED stdout is raw, and drops the rest of a write that a signal cuts.
+        buffered = io.BufferedWriter(cast(io.RawIOBase, sys.stdout.buffer))
+        try:
+            yield buffered
+        finally:
+            buffered.detach().flush()
     elif in_place or is_stream(place):
         with Path(place).open("wb") as file:
             yield file

@@ -4,9 +4,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from shortblock.radio.front_end import tones
+from shortblock.radio.products import product
 from shortblock.radio.samples import Complex, Index, Real
 
 _GROUP = 7
@@ -43,7 +45,8 @@ class Tracker:
         # The precision matrix of a random walk. Its eigenvectors part the walk from the noise.
         steps = np.diff(np.eye(len(self.times)), axis=0)
         gaps = np.diff(self.times) / self.length
-        precisions, modes = np.linalg.eigh(steps.T @ (steps / gaps[:, None]))
+        precision = torch.from_numpy(product(steps.T, steps / gaps[:, None]))
+        precisions, modes = (part.numpy() for part in torch.linalg.eigh(precision))
         self._modes = modes.astype(np.complex64)
         self._ratios = _WANDERS[:, None] / precisions[1:]
         self._gap = (gaps**2).sum() / gaps.sum()
@@ -58,7 +61,7 @@ class Tracker:
 
     def periodogram(self, gains: Complex) -> Real:
         """`[..., groups]` → `[..., offsets]`: how well each frequency offset aligns them."""
-        fits: Real = np.abs(gains @ self._tones)
+        fits: Real = np.abs(product(gains, self._tones))
         return fits
 
     def track(self, z: Complex, places: Index | slice = slice(None)) -> Track:
@@ -70,13 +73,13 @@ class Tracker:
         gains = each.mean(2)
         noise = each.var(2, ddof=1).mean(1) + 1e-12
 
-        parts = gains @ self._modes
+        parts = product(gains, self._modes)
         energies = np.abs(parts[:, 1:]) ** 2 / (noise[:, None] / size)
-        misfit = energies @ (1 / (1 + self._ratios)).T + np.log1p(self._ratios).sum(1)
+        misfit = product(energies, 1 / (1 + self._ratios.T)) + np.log1p(self._ratios).sum(1)
         best = (misfit + _WANDER_PENALTY * (_WANDERS > 0)).argmin(1)
         kept = self._ratios[best] / (1 + self._ratios[best])
         parts[:, 1:] *= kept
-        smooth, left = parts @ self._modes.T, self._left[places]
+        smooth, left = product(parts, self._modes.T), self._left[places]
         gain = smooth.take(left, 1) + np.diff(smooth).take(left, 1) * self._share[places]
         # What the gain misses is noise to the modem: its own error, and the walk between groups.
         missed = (1 + kept.sum(1)) / len(self.times) + _WANDERS[best] * self._gap / 6
