@@ -49,16 +49,15 @@ RIVALS = [
     ("qpsk+hamming", "rayleigh", 8, 7, 10),
     ("dqpsk+hamming", "rayleigh", 8, 8, 20),
 ]
-# The Eb/N0 about which a BLER of 1e-2 lies without CSI, by the number of antennas.
-CONTROL = {1: [19, 21.5], 2: [8.5, 10.5], 4: [2, 4.5]}
-# Long blocks: the link, k, n, an Eb/N0 for each side of a BLER of 1e-2, and the classical rival.
+# Without CSI: k, antennas, and a span of Eb/N0 in which the BLER passes 1e-2.
+CONTROL = [(11, 1, (17, 23)), (11, 2, (7, 12)), (11, 4, (1, 5)), (7, 2, (7, 13)), (3, 2, (8, 16))]
+# Long blocks: the link, k, n, such a span, and the best classical rival.
 LONG = [
-    ({"channel": "awgn"}, 64, 32, [4, 5], "16qam+tbcc-128-64"),
-    ({"channel": "rayleigh"}, 64, 32, [7, 9], "16qam+tbcc-128-64"),
-    ({"channel": "rayleigh"}, 64, 64, [3.5, 5], "qpsk+tbcc-128-64"),
-    ({"channel": "rayleigh", "csi": "none"}, 32, 32, [20, 22], "qpsk+tbcc-56-32+4pilots"),
-    ({"channel": "awgn", "effects": "source_saturation=1"}, 64, 32, [5, 7], "8psk+tbcc-96-64"),
-    ({"channel": "awgn", "effects": "phase_noise=2"}, 64, 32, [5, 7], "16qam+tbcc-128-64"),
+    ({"channel": "awgn"}, 64, 32, (3.5, 5), "16qam+tbcc-128-64"),
+    ({"channel": "rayleigh"}, 64, 32, (7, 10), "16qam+tbcc-128-64"),
+    ({"channel": "awgn", "effects": "source_saturation=1"}, 64, 32, (4.5, 7.5), "8psk+tbcc-96-64"),
+    ({"channel": "awgn", "effects": "phase_noise=2"}, 64, 32, (4, 8), "16qam+tbcc-128-64"),
+    ({"channel": "rayleigh", "csi": "none"}, 32, 32, (18, 24), "qpsk+tbcc-56-32+4pilots"),
 ]
 MEASURE = {"precision": 0.03, "max_blocks": 100_000_000, "max_seconds": 600}
 
@@ -115,38 +114,39 @@ def ber(seed):
     print(aligned(rows), end="\n\n")
 
 
-def needed(modem, seed, precision, **link):
-    """The Eb/N0 for a BLER of 1e-2, as a number and as text."""
-    options = {"decision": "codeword", "precision": precision, "seed": seed + 1, "max_seconds": 600}
-    [found] = sb.compare(sb.simulate(modem, **options, **link), bler=1e-2)
-    if found.ebn0_db is None:
-        return math.nan, "outside the levels"
-    return found.ebn0_db, f"{found.ebn0_db:.2f}"
+def needed(modem, seed, precision, span, **link):
+    """The Eb/N0 for a BLER of 1e-2, from a coarse sweep over `span` and then two fine points."""
+    options = {"decision": "codeword", "seed": seed + 1, "max_seconds": 600, **link}
+    levels = torch.linspace(*span, 4).round(decimals=1).tolist()
+    [coarse] = sb.compare(sb.simulate(modem, ebn0=levels, max_blocks=4000, **options), bler=1e-2)
+    reach = (span[1] - span[0]) / 8
+    levels = [round(coarse.ebn0_db + side, 1) for side in (-reach, reach)]
+    low, high = sb.simulate(modem, ebn0=levels, precision=precision, **options)
+    share = math.log(low.bler / 1e-2) / math.log(low.bler / high.bler)
+    return levels[0] + share * (levels[1] - levels[0])
 
 
 def control(seed):
-    rows = [["k", "antennas", "matched", "5G, pilots", "gain", "5G, joint ML", "gain"]]
-    for k, antennas in [(11, 1), (11, 2), (11, 4), (7, 2), (3, 2)]:
-        levels = CONTROL[antennas] if k == 11 else [8, 11, 14]
+    print("k, antennas; Eb/N0 of matched; of 5G by its pilots, gain; of 5G by joint ML, gain")
+    for k, antennas, span in CONTROL:
         rival = f"qpsk+small-32-{k}+8pilots"
         modems = f"matched-{k}-n24-nocsi", f"{rival}:pilots", rival
-        (ours, text), *others = (
-            needed(modem, seed, 0.03, antennas=antennas, ebn0=levels) for modem in modems
-        )
-        cells = [cell for level, shown in others for cell in (shown, f"{level - ours:.2f}")]
-        rows.append([str(k), str(antennas), text, *cells])
-    print(aligned(rows), end="\n\n", flush=True)
+        link = {"channel": "rayleigh", "antennas": antennas}
+        ours, *others = (needed(modem, seed, 0.012 * antennas, span, **link) for modem in modems)
+        cells = [f"{level:.2f}, {level - ours:.2f}" for level in others]
+        print(f"{k}, {antennas}", f"{ours:.2f}", *cells, sep="; ", flush=True)
 
 
 def long(seed):
-    rows = [["link", "k", "n", "matched", "rival", "its Eb/N0", "gain", "CPU s"]]
-    for link, k, n, levels, rival in LONG:
-        at = {"ebn0": levels[0]} if "effects" in link else {}
+    print("link, k, n; Eb/N0 of matched; the rival, its Eb/N0, gain; CPU s of training")
+    for link, k, n, span, rival in LONG:
+        at = {"ebn0": span[0] + 1} if "effects" in link else {}
         modem, seconds = trained(seed, k=k, n=n, objective="bler", **link, **at)
-        ours, theirs = (needed(each, seed, 0.1, ebn0=levels, **link) for each in (modem, rival))
-        cell = [" ".join(link.values()), str(k), str(n), ours[1], rival, theirs[1]]
-        rows.append([*cell, f"{theirs[0] - ours[0]:.2f}", seconds])
-    print(aligned(rows), end="\n\n")
+        ours, theirs = (needed(each, seed, 0.15, span, **link) for each in (modem, rival))
+        case = f"{' '.join(link.values())}, {k}, {n}"
+        print(
+            f"{case}; {ours:.2f}; {rival}, {theirs:.2f}, {theirs - ours:.2f}; {seconds}", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -87,7 +87,7 @@ def frames(run, folder):
     levels = {"coherence": 16, "ebn0": 30, "rsi": [-10, 0, 10]}
     heading("Receiver, and RSI in dB", "peak, dB", *levels["rsi"], "gain")
     path = folder / "published-frames.safetensors"
-    network = stored(path, partial(sb.train, "autoencoder", k=8, n=7, csi="fading", **levels))
+    network = stored(path, partial(sb.train, "autoencoder", k=8, n=7, csi="fading", coherence=16))
     rivals = [network, f"{network}:frame", "qpsk+hamming", sparse_qpsk(8)]
     against(run, [*rivals, "matched-8-frames"], channel="relay", csi="fading", **levels)
 

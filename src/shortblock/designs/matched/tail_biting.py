@@ -170,7 +170,7 @@ class TailBitingModem(EqualisedModem):
         return slope - slope.detach() - posterior.gather(1, sent).amin((0, 1)).clamp_min(-70)
 
     def equalised(self, y: Tensor, csi: CSI) -> tuple[Tensor, Tensor]:
-        if self._link_of(csi).has_loop:
+        if self._link_of(csi).has_loop and not self.training:
             return super().equalised(y, csi)
         return self._without_echo(y, csi, search=True)
 

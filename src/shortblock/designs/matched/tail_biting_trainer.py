@@ -19,6 +19,7 @@ from shortblock.modems.coded import CodedModem
 from shortblock.modulation.power import Constraint
 from shortblock.training.end_to_end import Schedule
 from shortblock.training.trainer import Task
+from shortblock.training.validation import Validation
 
 _SCHEDULE = Schedule(300, 256, 5e-3)
 # Each use's energy gets a small part of the gradient, and much of its noise.
@@ -78,6 +79,13 @@ class TailBitingTrainer(MatchedTrainer):
 
     def block_losses(self, bits: Tensor, reception: Reception) -> Tensor:
         return self.modem.message_losses(bits, reception.y, reception.csi)
+
+    def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
+        """With the loop silent, as in training: its equaliser would take most of the run."""
+        mode = modem.training
+        measured = super().validate(modem.train(), generator)
+        modem.train(mode)
+        return measured
 
     def finish(self) -> Modem:
         """The start stays unless learning clearly gained, which on awgn it does not."""
