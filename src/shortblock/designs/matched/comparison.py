@@ -12,8 +12,10 @@ from torch import Tensor
 from shortblock.core.link import Link
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import keyed_generator, random_bits
+from shortblock.designs.matched.tail_biting import TailBitingModem
 from shortblock.links.fades import ImportanceSampledFades
 from shortblock.modems.checks import evaluating
+from shortblock.modems.equalised import EqualisedModem
 from shortblock.training.trainer import Trainer
 
 MARGIN = 1.1
@@ -51,11 +53,13 @@ def standing(
     counts, device = Counter(trainer.levels), trainer.task.device
     rows = torch.tensor([trainer.levels.index(level) for level in counts], device=device)
     pair = [_on_link(trainer, modem) for modem in (ours, rival)]
-    trials = _trials(ours, trainer.task.channel.link)
+    link = trainer.task.channel.link
+    slow = any(decodes_a_list(modem, link) for modem in pair)
+    trials, rounds = (128, 1) if slow else (_trials(ours, link), rounds)
     sums = torch.zeros(len(trainer.levels), 5, dtype=torch.float64, device=device)
     unsettled = rows
     for turn in range(rounds):
-        drawn = unsettled.repeat(max(trials // len(unsettled), 16))
+        drawn = unsettled.repeat(max(trials // len(unsettled), 8))
         a, b = (_errors(trainer, modem, drawn, turn, by_words) for modem in pair)
         sums.index_add_(0, drawn, torch.stack([a, b, a * a, a * b, b * b], 1).double())
         logs, variances = _log_ratios(sums)
@@ -78,6 +82,14 @@ def best_of(trainer: Trainer[Any], modems: Sequence[Kind], *, by_words: bool) ->
         if standing(trainer, best, other, by_words=by_words, rounds=1).ratio > 1:
             best = other
     return best
+
+
+def decodes_a_list(modem: Modem, link: Link) -> bool:
+    """Whether each block in doubt costs some hundred runs of a code's decoder."""
+    uncoded = isinstance(modem, TailBitingModem) and not modem.layout.memory
+    if uncoded or not isinstance(modem, EqualisedModem) or link.coherence:
+        return False
+    return link.has_loop and modem.n <= 32
 
 
 def _on_link(trainer: Trainer[Any], modem: Modem) -> Modem:

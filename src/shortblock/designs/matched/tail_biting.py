@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from shortblock.core.csi import CSI
+from shortblock.core.csi import CSI, NO_CSI
 from shortblock.core.errors import one_of, whole_number
 from shortblock.core.labels import MAX_TABLE_BITS
 from shortblock.core.link import Link
@@ -168,6 +168,10 @@ class TailBitingModem(EqualisedModem):
         posterior, sent = self.trellis.log_posteriors(metrics), self._labels_of(bits)[:, None]
         slope = (posterior.exp() * metrics).sum((0, 1)) - metrics.gather(1, sent).sum((0, 1))
         return slope - slope.detach() - posterior.gather(1, sent).amin((0, 1)).clamp_min(-70)
+
+    def decode(self, y: Tensor, csi: CSI = NO_CSI) -> Tensor:
+        """In training mode it takes the relay's loop to be silent, as its trainer makes it."""
+        return self.llrs(*self.equalised(y, csi)) if self.training else super().decode(y, csi)
 
     def equalised(self, y: Tensor, csi: CSI) -> tuple[Tensor, Tensor]:
         if self._link_of(csi).has_loop and not self.training:

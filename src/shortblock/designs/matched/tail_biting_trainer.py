@@ -83,7 +83,7 @@ class TailBitingTrainer(MatchedTrainer):
     def validate(self, modem: Modem, generator: torch.Generator) -> Validation:
         """With the loop silent, as in training: its equaliser would take most of the run."""
         mode = modem.training
-        measured = super().validate(modem.train(), generator)
+        measured = super().validate(modem.train(modem is self.modem), generator)
         modem.train(mode)
         return measured
 
@@ -93,7 +93,8 @@ class TailBitingTrainer(MatchedTrainer):
         if not self.may_choose:
             return learned
         gained = standing(self, learned, self.start, by_words=self.aim.by_words).high < 1
-        return self.or_its_start(learned if gained else self.start)
+        self.modem = learned if gained else self.start
+        return self.or_its_start(self.modem)
 
 
 def matched_tail_biting(

@@ -11,7 +11,7 @@ import torch
 from shortblock.core.channel import Level
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import random_bits
-from shortblock.designs.matched.comparison import Standing, standing
+from shortblock.designs.matched.comparison import Standing, decodes_a_list, standing
 from shortblock.designs.matched.rivals import keeps_to, textbook_schemes
 from shortblock.links.fades import ImportanceSampledFades
 from shortblock.modems.stored import is_stored
@@ -108,7 +108,10 @@ class MatchedTrainer(EndToEnd):
     def rivals(self) -> list[Modem]:
         """The textbook schemes of this size, on this link."""
         link = self.task.channel.link
-        return textbook_schemes(self.modem.k, self.modem.n, link, self.aim.limits)
+        schemes = textbook_schemes(self.modem.k, self.modem.n, link, self.aim.limits)
+        # Under one fade, codes make twice the bit errors of the uncoded scheme, which is first.
+        costly = bool(schemes) and decodes_a_list(schemes[-1], link)
+        return schemes[:1] if costly and not self.aim.by_words else schemes
 
     def _against(self, modem: Modem, rival: Modem) -> Standing:
         return standing(self, modem, rival, by_words=self.aim.by_words)
