@@ -53,6 +53,7 @@ def decode(
     ] = False,
     labels: options.Labels = None,
     layout: options.Layout = None,
+    matrix: options.Matrix = None,
     device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
@@ -80,6 +81,7 @@ def decode(
         relay_gain=relay_gain,
         labels=labels,
         layout=layout,
+        matrix=matrix,
         device=device,
     )
     with radio_options.share_done(output) as show:

@@ -28,6 +28,7 @@ def encode(
     ] = None,
     labels: options.Labels = None,
     layout: options.Layout = None,
+    matrix: options.Matrix = None,
     device: options.Device = "auto",
     force: options.Force = False,
 ) -> None:
@@ -51,6 +52,7 @@ def encode(
             sample_rate=sample_rate,
             labels=labels,
             layout=layout,
+            matrix=matrix,
             device=device,
             overwrite=force,
             on_progress=show,
