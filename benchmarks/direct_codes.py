@@ -11,6 +11,7 @@ import math
 import time
 from statistics import geometric_mean
 
+import numpy as np
 import torch
 
 import shortblock as sb
@@ -54,9 +55,9 @@ CONTROL = [(11, 1, (17, 23)), (11, 2, (7, 12)), (11, 4, (1, 5)), (7, 2, (7, 13))
 # Long blocks: the link, k, n, such a span, and the best classical rival.
 LONG = [
     ({"channel": "awgn"}, 64, 32, (3.5, 5), "16qam+tbcc-128-64"),
-    ({"channel": "rayleigh"}, 64, 32, (7, 10), "16qam+tbcc-128-64"),
-    ({"channel": "awgn", "effects": "source_saturation=1"}, 64, 32, (4.5, 7.5), "8psk+tbcc-96-64"),
-    ({"channel": "awgn", "effects": "phase_noise=2"}, 64, 32, (4, 8), "16qam+tbcc-128-64"),
+    ({"channel": "rayleigh"}, 64, 32, (6.5, 9.5), "16qam+tbcc-128-64"),
+    ({"channel": "awgn", "effects": "source_saturation=1"}, 64, 32, (4, 7), "8psk+tbcc-96-64"),
+    ({"channel": "awgn", "effects": "phase_noise=2"}, 64, 32, (4, 7), "16qam+tbcc-128-64"),
     ({"channel": "rayleigh", "csi": "none"}, 32, 32, (18, 24), "qpsk+tbcc-56-32+4pilots"),
 ]
 MEASURE = {"precision": 0.03, "max_blocks": 100_000_000, "max_seconds": 600}
@@ -91,7 +92,7 @@ def bler(seed):
 def packings(seed):
     rows = [["power", "n", "points", "best known", "matched", "short by", "CPU s"]]
     for (power, n), records in BEST_KNOWN.items():
-        for k, record in zip((4, 8), records, strict=True):
+        for k, record in zip((4, 7), records, strict=True):
             options = {"channel": "awgn", "power": power, "objective": "distance"}
             modem, seconds = trained(seed, k=k, n=n, **options)
             points = torch.view_as_real(modem.codebook).flatten(1).double()
@@ -118,9 +119,11 @@ def needed(modem, seed, precision, span, **link):
     """The Eb/N0 for a BLER of 1e-2, from a coarse sweep over `span` and then two fine points."""
     options = {"decision": "codeword", "seed": seed + 1, "max_seconds": 600, **link}
     levels = torch.linspace(*span, 4).round(decimals=1).tolist()
-    [coarse] = sb.compare(sb.simulate(modem, ebn0=levels, max_blocks=4000, **options), bler=1e-2)
-    reach = (span[1] - span[0]) / 8
-    levels = [round(coarse.ebn0_db + side, 1) for side in (-reach, reach)]
+    rates = [
+        point.bler_high for point in sb.simulate(modem, ebn0=levels, max_blocks=5000, **options)
+    ]
+    near, reach = np.interp(2, -np.log10(rates), levels), (span[1] - span[0]) / 8
+    levels = [round(float(near) + side, 1) for side in (-reach, reach)]
     low, high = sb.simulate(modem, ebn0=levels, precision=precision, **options)
     share = math.log(low.bler / 1e-2) / math.log(low.bler / high.bler)
     return levels[0] + share * (levels[1] - levels[0])

@@ -3,15 +3,17 @@
     python benchmarks/relay_errors.py FOLDER [--parts rsi snr floors textbook frames] [--seed N]
 
 FOLDER keeps the published networks, which are trained if they are missing, and the counts.
-`textbook` also draws the README's figure there.
+`textbook` with `frames` also draws the README's figure there.
 """
 
 import argparse
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import shortblock as sb
 from shortblock.designs.matched.refinement import LearnedCodebook
@@ -63,33 +65,43 @@ def against(run, modems, **link):
     return [point for points in curves for point in points]
 
 
-def textbook(run, folder):
+def textbook(run):
     """Every textbook scheme has `exact`, which is told N0 and the RSI level."""
-    heading("Receiver, and RSI in dB", "peak, dB", *RSI, "gain")
+    heading("Code (receiver), by RSI in dB", "peak, dB", *RSI, "gain")
     link = {"channel": "relay", "csi": "fading", "rsi": RSI}
     ours = ["matched-8", "matched-8-cm", "published-8"]
     drawn = against(run, ["qpsk+hamming", sparse_qpsk(8), *ours], **link)
-    names = {
-        "qpsk+hamming": "QPSK + Hamming(7,4), exact receiver",
-        "4xqpsk*": "QPSK with 3 uses silent, exact receiver",
-        "matched-8": "matched (8 dB peak)",
-        "matched-8-cm": "matched, constant modulus",
-        "published-8": "the published network",
-    }
-    sb.plot(drawn, names=names, output=folder / "relay.png")
     against(run, ["bpsk+hamming", sparse_qpsk(4), "matched-4", "matched-4-cm"], **link)
     against(run, ["16qam+hamming", "matched-16", "matched-16-cm"], **link)
     blind = ["dqpsk+hamming", "matched-8-nocsi", "matched-8-nocsi-cm"]
     against(run, blind, channel="relay", rsi=RSI)
+    return drawn
 
 
 def frames(run, folder):
     levels = {"coherence": 16, "ebn0": 30, "rsi": [-10, 0, 10]}
-    heading("Receiver, and RSI in dB", "peak, dB", *levels["rsi"], "gain")
+    heading("Code (receiver), by RSI in dB", "peak, dB", *levels["rsi"], "gain")
     path = folder / "published-frames.safetensors"
     network = stored(path, partial(sb.train, "autoencoder", k=8, n=7, csi="fading", coherence=16))
     rivals = [network, f"{network}:frame", "qpsk+hamming", sparse_qpsk(8)]
-    against(run, [*rivals, "matched-8-frames"], channel="relay", csi="fading", **levels)
+    points = against(run, [*rivals, "matched-8-frames"], channel="relay", csi="fading", **levels)
+    return [at for at in points if (at.modem, at.receiver) != (path.stem, "frame")]
+
+
+def draw(emptied, running, path):
+    names = {
+        "published*": "the published network",
+        "qpsk+hamming": "QPSK + Hamming, our receiver",
+        "4xqpsk*": "QPSK with silent uses, our receiver",
+        "matched*": "matched",
+    }
+    figure = Figure(figsize=(10, 4), layout="constrained")
+    titles = "The papers' relay, emptied for each block", "A running relay, 16 blocks a frame"
+    for ax, points, title in zip(figure.subplots(1, 2), (emptied, running), titles, strict=True):
+        kept = [at for at in points if not at.modem.endswith("-cm")]
+        kept.sort(key=lambda at: [fnmatch(at.modem, name) for name in names].index(True))
+        sb.plot(kept, names=names, ax=ax, title=f"{title}: k=8, n=7, 30 dB")
+    figure.savefig(path, dpi=130)
 
 
 def heading(*cells):
@@ -137,9 +149,10 @@ def main():
             rival = run(published(folder, k, csi, "snr"), ebn0=EBN0)
             line(f"k={k} `{csi}` published", rival)
             line(f"`{ours(k, csi)}`", run(ours(k, csi), ebn0=EBN0), rival)
-    for part in (textbook, frames):
-        if part.__name__ in options.parts:
-            part(run, folder)
+    emptied = "textbook" in options.parts and textbook(run)
+    running = "frames" in options.parts and frames(run, folder)
+    if emptied and running:
+        draw(emptied, running, folder / "relay.png")
     if "floors" in options.parts:
         heading("RSI, dB", *RSI, "ratio to the first of its group")
         exact = run("matched-8:exact", rsi=RSI, csi="gain")

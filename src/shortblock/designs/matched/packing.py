@@ -66,9 +66,10 @@ class Packing(Trainer[int]):
         self.epochs, self.steps_per_epoch = epochs_of(goal.steps)
         self.done = 0
 
-    def found(self) -> Modem:
+    def found(self, *, validated: bool = True) -> Modem:
         """Run the whole search, as the first stage of another trainer."""
-        self.epochs, self.steps_per_epoch = 1, self.goal.steps
+        if not validated:
+            self.epochs, self.steps_per_epoch = 1, self.goal.steps
         self.prepare()
         return fit(self)
 

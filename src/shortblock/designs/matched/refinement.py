@@ -51,6 +51,7 @@ class ThroughReceiver(MatchedTrainer):
     """
 
     modem: LearnedCodebook
+    revision = 2
 
     def __init__(
         self, k: int, n: int, task: Task, schedule: Schedule, aim: Aim, search: Packing | None

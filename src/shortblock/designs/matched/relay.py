@@ -68,7 +68,8 @@ class RelayTrainer(MatchedTrainer):
             # Under one fade a block errs at a low SNR, where far neighbours count too: so p = 8.
             kinds = {"by_distance": False, "by_bits": False, "keep_labels": False}
             goal = Goal(modem.constraint, sharpness=8.0, noise=0.5, restarts=0, steps=200, **kinds)
-            self.starts = [Packing(modem.k, modem.n, task, self.levels, goal).found()]
+            search = Packing(modem.k, modem.n, task, self.levels, goal)
+            self.starts = [search.found(validated=False)]
             modem.adopt(self.starts[0].codebook)
         elif modem.gain_rule and not modem.constraint.real:
             modem.adopt(torch.view_as_complex(grid(modem.k, 2 * modem.n).reshape(-1, modem.n, 2)))
