@@ -134,16 +134,16 @@ def bcjr(
     masses = np.empty((sections, count, runs), float32)
     through = np.empty((states, runs), float32)
     gamma = np.zeros((sections, metrics.shape[1], LANES), float32)
-    alpha, mass = np.empty((sections, states, LANES), float32), np.empty((count, LANES), float32)
+    rows = sections + 1  # so that no step writes where it reads
+    alpha, mass = np.empty((rows, states, LANES), float32), np.empty((count, LANES), float32)
     old, new = np.empty((states, LANES), float32), np.empty((states, LANES), float32)
     for first in range(0, runs, LANES):
         width = min(LANES, runs - first)
         _load(metrics, blocks[first : first + width], gamma)
-        _start(starts[first : first + width], alpha[-warm % sections])
+        _start(starts[first : first + width], alpha[-warm % rows])
         for step in range(-warm, sections - 1):
             t, shift = step % sections, uint64(fresh[step % sections])
-            _forward(alpha[t], gamma[t], shift, labels[t], new)
-            _copy(new, alpha[(step + 1) % sections])
+            _extend(alpha[step % rows], gamma[t], shift, labels[t], alpha[(step + 1) % rows], True)
         _start(starts[first : first + width], old)
         for step in range(sections + warm - 1, -1, -1):
             t, shift = step % sections, uint64(fresh[step % sections])
@@ -152,7 +152,7 @@ def bcjr(
                 for output in range(count):
                     for lane in range(width):
                         masses[t, output, uint64(first + lane)] = mass[output, lane]
-            _backward(old, gamma[t], shift, labels[t], new)
+            _extend(old, gamma[t], shift, labels[t], new, False)
             old, new = new, old
         for s in range(states):
             for lane in range(width):
@@ -161,32 +161,27 @@ def bcjr(
 
 
 @kernel
-def _forward(old: Floats, gamma: Floats, fresh: uint64, labels: Places, new: Floats) -> None:
-    states = uint64(len(old))
-    for branch in range(states << fresh):
-        s, p, a = branch & (states - uint64(1)), branch >> fresh, uint64(labels[branch])
-        _extend(old, p, gamma, a, new, s, branch < states)
-
-
-@kernel
-def _backward(old: Floats, gamma: Floats, fresh: uint64, labels: Places, new: Floats) -> None:
-    states = uint64(len(old))
-    for branch in range(states << fresh):
-        s, p, a = branch & (states - uint64(1)), branch >> fresh, uint64(labels[branch])
-        _extend(old, s, gamma, a, new, p, branch == p << fresh)
-
-
-@kernel
 def _extend(
-    old: Floats, p: uint64, gamma: Floats, a: uint64, new: Floats, s: uint64, is_first: bool
+    old: Floats, gamma: Floats, fresh: uint64, labels: Places, new: Floats, forward: bool
 ) -> None:
-    """Add the paths of state `p`, by a branch of label `a`, to state `s`."""
-    if is_first:
+    """One section of α or β. A lone branch is added twice, which scales all states alike."""
+    states = uint64(len(old))
+    # Going forward, state s gathers the branches s + j·states. Backward, s·2^fresh + j.
+    gap, spread = (states, uint64(0)) if forward else (uint64(1), fresh)
+    shift, mask = fresh - spread, states - uint64(1)
+    for s in range(states):
+        branch = s << spread
+        other = branch + gap if fresh else branch
+        p, q = branch >> shift & mask, other >> shift & mask
+        a, b = uint64(labels[branch]), uint64(labels[other])
         for lane in range(LANES):
-            new[s, lane] = old[p, lane] + gamma[a, lane]
-    else:
-        for lane in range(LANES):
-            new[s, lane] = _log_add(new[s, lane], old[p, lane] + gamma[a, lane])
+            new[s, lane] = _log_add(old[p, lane] + gamma[a, lane], old[q, lane] + gamma[b, lane])
+    for j in range(2, 1 << fresh):
+        for s in range(states):
+            branch = (s << spread) + uint64(j) * gap
+            p, a = branch >> shift & mask, uint64(labels[branch])
+            for lane in range(LANES):
+                new[s, lane] = _log_add(new[s, lane], old[p, lane] + gamma[a, lane])
 
 
 @kernel
@@ -232,10 +227,3 @@ def _start(starts: Places, metric: Floats) -> None:
     metric.fill(0 if starts[0] < 0 else NEVER)
     for lane in range(len(starts)):
         metric[starts[lane], lane] = 0
-
-
-@kernel
-def _copy(source: Floats, target: Floats) -> None:
-    for s in range(len(source)):
-        for lane in range(LANES):
-            target[s, lane] = source[s, lane]
