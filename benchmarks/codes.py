@@ -61,7 +61,7 @@ def speed():
 
     m6, m8 = (0o133, 0o171), (0o515, 0o677)
     listed, sparse = polar.Polar5GEncoder(64, 128), ldpc.LDPC5GEncoder(64, 128)
-    ebch = linear.LinearEncoder(sb.load_code("ebch-128-64").generator)
+    ebch = linear.LinearEncoder(sb.load_code("ebch-128-64").matrix)
     # Our code and its decision, our blocks, Sionna's encoder and decoder, and its blocks.
     cases = [
         ("tbcc-128-64-m6", "codeword", 400_000, convolutional(conv.ViterbiDecoder, m6), 2000),
@@ -98,7 +98,7 @@ def curves():
     rows = [["code", "Eb/N0", "BLER", "95%", "published"]]
     for name, published in PUBLISHED.items():
         for ebn0, bler in published.items():
-            [at] = sb.simulate(f"qpsk+{name}", ebn0=ebn0, decision="codeword", precision=0.2)
+            [at] = sb.simulate(f"bpsk+{name}", ebn0=ebn0, decision="codeword", precision=0.25)
             interval = f"{at.bler_low:.2e} to {at.bler_high:.2e}"
             rows.append(
                 [f"{name}:{at.receiver}", str(ebn0), f"{at.bler:.2e}", interval, f"{bler:.2e}"]
@@ -108,11 +108,11 @@ def curves():
 
 def gains():
     for modulation, size, tail_biting, polar in (
-        ("qpsk", "64-32", "3.25,3.75", "4.5,5"),
-        ("16qam", "128-64", "4.9,5.4", "6.1,6.6"),
-        ("64qam", "120-60", "7.5,8", "9.3,9.8"),
+        ("qpsk", "64-32", "3.1,3.6", "4.3,4.8"),
+        ("16qam", "128-64", "4.75,5.25", "6.1,6.6"),
+        ("64qam", "120-60", "7.25,7.75", "9.3,9.8"),
     ):
-        options = {"decision": "codeword", "precision": 0.2}
+        options = {"decision": "codeword", "precision": 0.15}
         results = sb.simulate(f"{modulation}+tbcc-{size}", ebn0=tail_biting, **options)
         results += sb.simulate(f"{modulation}+polar-{size}", ebn0=polar, **options)
         print(results.compare(bler=1e-3))

@@ -91,6 +91,8 @@ def near_ml_order(k: int, n: int) -> int:
         return float(n * capacity + ndtri(_TARGET_BLER) * spread + math.log2(n) / 2 - k)
 
     sigma = brentq(spare_bits, 0.05, 100)
-    edge = brentq(lambda t: ndtr((1 - t) / sigma) + ndtr((-1 - t) / sigma) - k / n, -1, 1000)
-    wrong = ndtr((-1 - edge) / sigma) * n / k
+    # Dependent columns push the basis about two places further down the ranking.
+    share = min(k + 2, n) / n
+    edge = brentq(lambda t: ndtr((1 - t) / sigma) + ndtr((-1 - t) / sigma) - share, -1, 1000)
+    wrong = ndtr((-1 - edge) / sigma) / share
     return next(o for o in range(k + 1) if bdtrc(o, k, wrong) <= _MISSED_SHARE * _TARGET_BLER)
