@@ -39,15 +39,15 @@ class Decoder(nn.Module):
     """False where it runs on the CPU, wherever its input is."""
 
     def forward(self, llr: Tensor) -> Tensor:
-        """The LLRs `[words, k]` of the information bits."""
+        """The LLRs `[words, k]` of the information bits, from `llr` `[words, n]` of the coded."""
         return self.check(llr)[0].float().mul_(2).sub_(1)
 
     def check(self, llr: Tensor) -> tuple[Tensor, Tensor]:
-        """The most likely word's bits `[words, k]`, and whether each word is accepted."""
+        """From `llr`, the most likely word's bits `[words, k]`, and whether each is accepted."""
         return accepted(self.forward(llr) > 0)
 
     def posterior(self, llr: Tensor) -> Tensor:
-        """The posterior LLRs `[words, n]` of the coded bits."""
+        """The posterior LLRs `[words, n]` of the coded bits, from the channel's, `llr`."""
         raise NotImplementedError
 
 
@@ -75,7 +75,7 @@ class Code(nn.Module):
         self.name, self.k, self.n = name, k, n
 
     def forward(self, bits: Tensor) -> Tensor:
-        """Zeros and ones `[words, k]` → uint8 `[words, n]`."""
+        """`bits`, zeros and ones `[words, k]` → uint8 `[words, n]`."""
         raise NotImplementedError
 
     def decoder_named(self, name: str | None) -> Decoder:

@@ -52,6 +52,7 @@ class LinearCode(Code):
         return general_decoder(self, name or ("ml" if self.k <= CHEAP_BITS else "osd"))
 
     def declared_identity(self) -> Identity:
+        """What defines the code, for the ids of results."""
         digest = hashlib.sha256(self.matrix.tobytes()).hexdigest()
         return Identity("Code", k=self.k, n=self.n, generator=digest, decoder=self.decoder.name)
 
