@@ -84,6 +84,14 @@ def test_the_equaliser_is_close_to_scoring_every_codeword(link):
     assert exact.bler_high < 0.5
 
 
+@pytest.mark.parametrize(
+    "name", ["dqpsk+tbcc-48-24-m4", "qpsk+polar-64-24+8pilots", "2xqpsk+golay"]
+)
+def test_a_second_antenna_is_used(name):
+    link = {"channel": "rayleigh", "fading": "block", "ebn0": 10, "weighted": False}
+    assert point(name, antennas=2, **link).bler < 0.5 * point(name, **link).bler
+
+
 def test_a_coherent_code_without_csi_is_told_what_to_use(refused):
     assert "pilots=8" in refused("simulate qpsk+polar-128-64 --channel rayleigh --csi none")
     assert "qpsk+golay" in refused("simulate golay")

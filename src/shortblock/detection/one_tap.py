@@ -17,7 +17,8 @@ def equalised(y: Tensor, csi: CSI, link: Link) -> tuple[Tensor, Tensor]:
     """z = x + CN(0, 1/precision), from `y` `[blocks, (antennas,) n]`.
 
     Antennas are combined at the maximal ratio, and the gain's error counts as noise. Without CSI,
-    z keeps the unknown gain, at unit mean power. `precision` may have one column for all uses.
+    z keeps each antenna, and its unknown gain at unit mean power. `precision` may have one column
+    for all uses.
     """
     noise = csi.need("noise_power").clamp_min(MIN_NOISE)[:, None]
     if link.channel == "relay":
@@ -31,7 +32,7 @@ def equalised(y: Tensor, csi: CSI, link: Link) -> tuple[Tensor, Tensor]:
         h = torch.complex(*known.phase.scaled(belief.gain))[:, None]
         error = belief.gain_variance
     elif csi.h is None and link.csi == "none":
-        return y, 1 / noise
+        return y, 1 / (noise[..., None] if y.ndim == 3 else noise)
     else:
         h, error = csi.need("h"), csi.estimation_error
     matched, power = h.conj() * y, energy(h)

@@ -81,31 +81,31 @@ class BeliefPropagation(Decoder):
         odds[self.zeros].fill_(_BELIEF_LIMIT)
         messages = llr.new_ones(len(self.edges), len(llr))
         frames = torch.arange(len(llr), device=llr.device)
-        result, solved = llr.new_empty(len(llr), len(wanted)), torch.zeros_like(frames).bool()
-        # Each column's odds and verdict as they were when it ended, so that stages change nothing.
-        final, met = llr.new_empty(len(wanted), len(llr)), solved.clone()
-        best, idle, running = llr.new_full(frames.shape, -1.0), torch.zeros_like(frames), ~met
-        patience = max(_PATIENCE, _PATIENCE_BITS // len(self.sent))
+        running = torch.ones_like(frames, dtype=torch.bool)
+        result, solved = llr.new_empty(len(llr), len(wanted)), ~running
+        best, idle = llr.new_full(frames.shape, -1.0), torch.zeros_like(frames)
+        patience, left = max(_PATIENCE, _PATIENCE_BITS // len(self.sent)), len(llr)
 
         for iteration in range(1, MAX_ITERATIONS + 1):
             score = self._sweep(odds, messages)
             better = score > best + _PROGRESS
             best, idle = score.where(better, best), (idle + 1).masked_fill_(better, 0)
-            torch.where(running, odds.index_select(0, wanted), final, out=final)
-            met |= running & self._meets_checks(odds)
-            running &= ~met & (idle < patience) & (iteration < MAX_ITERATIONS)
             if iteration % _STAGE[not llr.is_cpu]:
                 continue
-            kept = running.nonzero()[:, 0]
+            met = self._meets_checks(odds)
+            ended = running & (met | (idle >= patience) | (iteration == MAX_ITERATIONS))
+            if count := int(ended.sum()):
+                columns = _places(ended, count)
+                result[frames[columns]] = odds[wanted[:, None], columns].T
+                solved[frames[columns]] = met[columns]
+                running &= ~ended
+            if not (left := left - count):
+                break
             # Dropping columns costs about half an iteration, so it waits until it pays.
-            if len(kept) <= 0.7 * len(frames):
-                result[frames], solved[frames] = final.T, met
-                if not len(kept):
-                    break
-                odds, messages, final = (t.index_select(1, kept) for t in (odds, messages, final))
-                frames, best, idle, running, met = (
-                    t[kept] for t in (frames, best, idle, running, met)
-                )
+            if left <= 0.7 * len(frames):
+                kept = _places(running, left)
+                odds, messages = odds.index_select(1, kept), messages.index_select(1, kept)
+                frames, best, idle, running = frames[kept], best[kept], idle[kept], running[kept]
         return result, solved
 
     def _by_layer(self, values: Tensor) -> list[Tensor]:
@@ -115,7 +115,8 @@ class BeliefPropagation(Decoder):
     def _sweep(self, odds: Tensor, messages: Tensor) -> Tensor:
         """One iteration, in place. Returns each frame's mean of P(met) − P(not met) of a check."""
         pairs = zip(self._by_layer(self.edges), self._by_layer(messages), strict=True)
-        return torch.cat([_update_layer(odds, bits.flatten(), own) for bits, own in pairs]).mean(0)
+        sums = [_update_layer(odds, bits.flatten(), own).sum(0) for bits, own in pairs]
+        return torch.stack(sums).sum(0) / sum(checks for _, checks in self.shapes)
 
     def _meets_checks(self, odds: Tensor) -> Tensor:
         ones = (odds < 1).view(torch.uint8)
@@ -125,6 +126,11 @@ class BeliefPropagation(Decoder):
             # A belief of exactly 1 is no decision, though as a zero it would meet every check.
             met &= odds.index_select(0, self.erased).sub_(1).abs_().amin(0) > 0
         return met
+
+
+def _places(flags: Tensor, count: int) -> Tensor:
+    """Where the `count` true `flags` are. Unlike `nonzero`, it does not wait for the device."""
+    return flags.byte().argsort(descending=True, stable=True)[:count]
 
 
 def _update_layer(odds: Tensor, bits: Tensor, messages: Tensor) -> Tensor:

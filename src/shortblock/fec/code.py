@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from shortblock.compute.tiles import tiles
 from shortblock.core.arrays import as_tensor
 from shortblock.core.errors import InputError
 
@@ -18,6 +19,7 @@ Values = TypeVar("Values", Tensor, NDArray[np.generic])
 
 # Beside a larger LLR, float32 would lose the small ones that settle a word.
 _LLR_LIMIT = 1e4
+_LLRS_AT_ONCE = 500_000
 
 
 class Decoder(nn.Module):
@@ -163,7 +165,10 @@ class Code(nn.Module):
         def limited(rows: Tensor) -> Tensor:
             if not isinstance(llr, Tensor) and rows.isnan().any():
                 raise InputError("llr holds NaN")
-            return work(rows.clamp(-_LLR_LIMIT, _LLR_LIMIT))
+            # A decoder that may run on a GPU cuts its own tiles.
+            size = len(rows) if self.decoder.gpu_pays else max(_LLRS_AT_ONCE // self.n, 256)
+            limits = -_LLR_LIMIT, _LLR_LIMIT
+            return torch.cat([work(rows[tile].clamp(*limits)) for tile in tiles(len(rows), size)])
 
         return self._on_rows(limited, "llr", llr, self.n)
 

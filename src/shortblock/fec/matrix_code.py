@@ -61,6 +61,8 @@ class ParityCheckCode(LinearCode):
 def read_code(path: str | PathLike[str], matrix: str | None = None) -> LinearCode:
     """The code in a file. `matrix` says whether that is `parity` or `generator`."""
     asked = matrix and one_of("matrix", matrix, ("parity", "generator"))
+    if not Path(path).is_file():
+        raise InputError(f"no such file: {path}")
     kind: str | None
     if Path(path).suffix.lower() == ".alist":
         values, kind = read_alist(path), asked or "parity"

@@ -7,7 +7,6 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from shortblock.compute.tiles import tiles
 from shortblock.core.errors import InputError, whole_number
 from shortblock.core.labels import label_table
 from shortblock.fec.code import Decoder, accepted
@@ -106,20 +105,16 @@ class Viterbi(Decoder):
         self.register_buffer("label_bits", label_table(outputs), persistent=False)
 
     def forward(self, llr: Tensor) -> Tensor:
-        return torch.cat([self.trellis.bcjr(self._metrics(part)) for part in _parts(llr)])
+        return self.trellis.bcjr(self._metrics(llr))
 
     def check(self, llr: Tensor) -> tuple[Tensor, Tensor]:
-        return accepted(torch.cat([self.trellis.viterbi(self._metrics(p)) for p in _parts(llr)]))
+        return accepted(self.trellis.viterbi(self._metrics(llr)))
 
     def posterior(self, llr: Tensor) -> Tensor:
-        masses = (self.trellis.log_posteriors(self._metrics(part)) for part in _parts(llr))
-        return torch.cat([bit_llrs(part).flatten(0, 1)[self.places].T for part in masses])
+        masses = self.trellis.log_posteriors(self._metrics(llr))
+        return bit_llrs(masses).flatten(0, 1)[self.places].T
 
     def _metrics(self, llr: Tensor) -> Tensor:
         k, outputs = self.trellis.k, self.label_bits.shape[1]
         summed = llr.new_zeros(k * outputs, len(llr)).index_add_(0, self.places, llr.T.contiguous())
         return self.label_bits @ summed.view(k, outputs, len(llr))
-
-
-def _parts(llr: Tensor) -> list[Tensor]:
-    return [llr[rows] for rows in tiles(len(llr), 4000)]

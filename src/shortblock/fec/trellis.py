@@ -18,9 +18,9 @@ from shortblock.core.labels import label_table
 
 _MAX_FRESH = 8
 _ROUNDING = 2e-6
-# BCJR tries this many starts if the best has less than this share. The rest keep a little mass,
-# so that no bit lacks a rival.
-_STARTS, _SURE_START, _LOG_UNTRIED = 8, 0.95, -2.0
+# BCJR tries this many starts if the best has less than this share. The circle's own answer
+# keeps the share of the others, within these limits, so that no bit lacks a rival.
+_STARTS, _SURE_START, _REST = 8, 0.95, (0.1, 0.5)
 # A bit rests on the evidence within this many times the memory. Round a shorter block, the circle
 # counts some of it twice.
 _REACH = 5.5
@@ -146,14 +146,17 @@ class TailBitingTrellis:
             # The circle also counts paths that do not close, so Viterbi's start is its check.
             best = self.branches(self._bits(self._best_inputs(part)))[:, 0] >> self.fresh[0]
             doubt = (starts[best, blocks].exp() < _SURE_START).nonzero()[:, 0]
-            starts[best, blocks] = 1
-            tried = starts[:, doubt].T.topk(tries).indices
+            shares = starts[:, doubt].T.exp()
+            tried = shares.scatter(1, best[doubt, None], 2).topk(tries).indices
+            rest = (1 - shares.gather(1, tried).sum(1)).clamp(*_REST)
             runs = doubt.repeat_interleave(tries).numpy(), tried.flatten().numpy()
             pinned = torch.from_numpy(bcjr(*shape, *runs, 0, outputs, count)[0])
             listed = pinned.unflatten(2, (len(doubt), tries)).logsumexp(3).log_softmax(1)
-            circular[..., doubt] = listed.logaddexp(circular[..., doubt] + _LOG_UNTRIED)
+            circular[..., doubt] = torch.logaddexp(
+                listed + (-rest).log1p(), circular[..., doubt] + rest.log()
+            )
             done.append(circular)
-        return torch.cat(done, 2).log_softmax(1)
+        return torch.cat(done, 2)
 
 
 def bit_llrs(log_masses: Tensor) -> Tensor:

@@ -115,7 +115,9 @@ class CodedModem(EqualisedModem):
         if self.coherent:
             return z, precision
         variance = precision.reciprocal().expand(z.shape)
-        return z[:, 1:] * z[:, :-1].conj(), 1 / (variance[:, 1:] + variance[:, :-1])
+        steps = z[..., 1:] * z[..., :-1].conj()
+        precision = 1 / (variance[..., 1:] + variance[..., :-1])
+        return (steps.mean(1), precision.sum(1)) if z.ndim == 3 else (steps, precision)
 
     def _metrics(self, z: Tensor, precision: Tensor) -> Tensor:
         metrics = word_metrics(self.points, z, precision)

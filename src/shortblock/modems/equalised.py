@@ -64,7 +64,7 @@ class EqualisedModem(Modem):
         blind = link.csi == "none" and link.channel != "awgn"
         if blind and self.coherent and not link.coherence:
             raise InputError(
-                f"{self.name} cannot find the phase without CSI: add --effects pilots=8, or give "
+                f"{self.name} cannot find the phase without CSI: add --effect pilots=8, or give "
                 "it a differential modulation such as dqpsk"
             )
         bound = copy.deepcopy(self)

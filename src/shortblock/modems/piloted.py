@@ -59,7 +59,7 @@ class Piloted(Modem):
     def for_link(self, link: Link) -> Modem:
         if link.channel == "relay":
             raise InputError(
-                f"on the relay, the link sends the pilots: use {self.inner.name} with --effects "
+                f"on the relay, the link sends the pilots: use {self.inner.name} with --effect "
                 f"pilots={self.count}"
             )
         told = replace(link, channel="rayleigh", csi="fading", fading="block", effects=None)

@@ -95,7 +95,7 @@ class EqualisedRepeated(EqualisedModem, Repeated):
 
     @property
     def receiver_name(self) -> str:
-        return self.inner.receiver_name if isinstance(self.inner, EqualisedModem) else "ml"
+        return self.inner.receiver_name if isinstance(self.inner, EqualisedModem) else "equalised"
 
     def llrs(self, z: Tensor, precision: Tensor) -> Tensor:
         if isinstance(self.inner, EqualisedModem):
