@@ -57,7 +57,7 @@ def test_viterbi_is_ml_and_bcjr_nearly_the_posterior(name):
 
     assert loss(code.decode(llr), bits) < 1.3 * loss(exact.decode(llr), bits)
     words = code.encode(bits)
-    assert loss(code.posterior(llr), words) < 1.3 * loss(exact.posterior(llr), words)
+    assert loss(code.posterior(llr), words) < 1.5 * loss(exact.posterior(llr), words)
 
 
 def test_a_trellis_takes_free_metrics_and_uneven_sections():

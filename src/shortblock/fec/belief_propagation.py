@@ -80,6 +80,8 @@ class BeliefPropagation(Decoder):
         odds.index_copy_(0, self.sent, llr.clamp(-_INPUT_LIMIT, _INPUT_LIMIT).neg_().exp_().T)
         odds[self.zeros].fill_(_BELIEF_LIMIT)
         messages = llr.new_ones(len(self.edges), len(llr))
+        layers, own = self._by_layer(self.edges), self._by_layer(messages)
+        edges, checks = [bits.flatten() for bits in layers], sum(size for _, size in self.shapes)
         frames = torch.arange(len(llr), device=llr.device)
         running = torch.ones_like(frames, dtype=torch.bool)
         result, solved = llr.new_empty(len(llr), len(wanted)), ~running
@@ -87,12 +89,15 @@ class BeliefPropagation(Decoder):
         patience, left = max(_PATIENCE, _PATIENCE_BITS // len(self.sent)), len(llr)
 
         for iteration in range(1, MAX_ITERATIONS + 1):
-            score = self._sweep(odds, messages)
+            agreement = [
+                _update_layer(odds, *layer).sum(0) for layer in zip(edges, own, strict=True)
+            ]
+            score = torch.stack(agreement).sum(0) / checks
             better = score > best + _PROGRESS
             best, idle = score.where(better, best), (idle + 1).masked_fill_(better, 0)
             if iteration % _STAGE[not llr.is_cpu]:
                 continue
-            met = self._meets_checks(odds)
+            met = self._meets_checks(odds, layers)
             ended = running & (met | (idle >= patience) | (iteration == MAX_ITERATIONS))
             if count := int(ended.sum()):
                 columns = _places(ended, count)
@@ -105,6 +110,7 @@ class BeliefPropagation(Decoder):
             if left <= 0.7 * len(frames):
                 kept = _places(running, left)
                 odds, messages = odds.index_select(1, kept), messages.index_select(1, kept)
+                own = self._by_layer(messages)
                 frames, best, idle, running = frames[kept], best[kept], idle[kept], running[kept]
         return result, solved
 
@@ -112,16 +118,9 @@ class BeliefPropagation(Decoder):
         parts = values.split([shape.numel() for shape in self.shapes])
         return [part.unflatten(0, shape) for part, shape in zip(parts, self.shapes, strict=True)]
 
-    def _sweep(self, odds: Tensor, messages: Tensor) -> Tensor:
-        """One iteration, in place. Returns each frame's mean of P(met) − P(not met) of a check."""
-        pairs = zip(self._by_layer(self.edges), self._by_layer(messages), strict=True)
-        sums = [_update_layer(odds, bits.flatten(), own).sum(0) for bits, own in pairs]
-        return torch.stack(sums).sum(0) / sum(checks for _, checks in self.shapes)
-
-    def _meets_checks(self, odds: Tensor) -> Tensor:
+    def _meets_checks(self, odds: Tensor, layers: list[Tensor]) -> Tensor:
         ones = (odds < 1).view(torch.uint8)
-        sums = [parity(ones, bits) for bits in self._by_layer(self.edges)[: self.checked]]
-        met = torch.cat(sums).amax(0) == 0
+        met = torch.cat([parity(ones, bits) for bits in layers[: self.checked]]).amax(0) == 0
         if len(self.erased):
             # A belief of exactly 1 is no decision, though as a zero it would meet every check.
             met &= odds.index_select(0, self.erased).sub_(1).abs_().amin(0) > 0
@@ -151,7 +150,7 @@ def _update_layer(odds: Tensor, bits: Tensor, messages: Tensor) -> Tensor:
 
 def parity(word: Tensor, bits: Tensor) -> Tensor:
     """The sum modulo 2 of `word[bits]` over the first axis of `bits` `[degree, checks]`."""
-    gathered: Tensor = word.index_select(0, bits.flatten()).unflatten(0, bits.shape)
+    gathered = word.index_select(0, bits.flatten()).view(*bits.shape, word.shape[1])
     return gathered.sum(0, dtype=torch.uint8).bitwise_and_(1)
 
 

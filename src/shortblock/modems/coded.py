@@ -12,7 +12,7 @@ from shortblock.detection.symbols import word_metrics, word_moments
 from shortblock.fec.code import Code, accepted
 from shortblock.fec.tail_biting import TailBitingCode
 from shortblock.fec.trellis import bit_llrs
-from shortblock.modems.equalised import EqualisedModem, in_tiles, refuse_to_save
+from shortblock.modems.equalised import EqualisedModem, in_tiles, refuse_to_save, row_tiles
 from shortblock.modulation.textbook import MODULATIONS
 
 _NEVER, _CERTAIN = -1e30, 100.0
@@ -63,11 +63,14 @@ class CodedModem(EqualisedModem):
         return torch.view_as_complex(self.pairs)[:, None]
 
     def encode(self, bits: Tensor) -> Tensor:
-        coded = self._by_symbol(self.code(bits), 0)
-        labels = coded[..., 0]
-        for place in range(1, self.width):
-            labels = torch.add(coded[..., place], labels, alpha=2)
-        x = self.points[:, 0].index_select(0, labels.flatten().int()).view(labels.shape)
+        def mapped(rows: slice) -> Tensor:
+            coded = self._by_symbol(self.code(bits[rows]), 0)
+            labels = coded[..., 0].long()
+            for place in range(1, self.width):
+                labels.add_(labels).add_(coded[..., place])
+            return self.points.T.expand(len(labels), -1).gather(1, labels)
+
+        x = torch.cat([mapped(rows) for rows in row_tiles(bits, self._size)])
         return x if self.coherent else _accumulated(x)
 
     def llrs(self, z: Tensor, precision: Tensor) -> Tensor:

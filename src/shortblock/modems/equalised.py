@@ -72,11 +72,16 @@ class EqualisedModem(Modem):
         return bound
 
 
+def row_tiles(blocks: Tensor, size: int) -> list[slice]:
+    """Tiles of `blocks` that stay in cache, where each block has `size` metrics."""
+    return tiles(blocks.shape[0], max((10**6 if blocks.is_cpu else 2**26) // size, 256))
+
+
 def in_tiles(
     work: Callable[[Tensor, Tensor], tuple[Tensor, ...]], z: Tensor, precision: Tensor, size: int
 ) -> list[Tensor]:
     """Each result of `work`, joined over tiles of blocks that each have `size` metrics."""
-    rows = tiles(len(z), max((10**6 if z.is_cpu else 2**26) // size, 256))
+    rows = row_tiles(z, size)
     parts = zip(*(work(z[tile], precision[tile]) for tile in rows), strict=True)
     return [torch.cat(part) for part in parts]
 
