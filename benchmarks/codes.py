@@ -97,8 +97,10 @@ def speed():
 def curves():
     rows = [["code", "Eb/N0", "BLER", "95%", "published"]]
     for name, published in PUBLISHED.items():
+        # An odd word would pay for half a QPSK symbol that it does not use.
+        modem = f"{'bpsk' if sb.load_code(name).n % 2 else 'qpsk'}+{name}"
         for ebn0, bler in published.items():
-            [at] = sb.simulate(f"bpsk+{name}", ebn0=ebn0, decision="codeword", precision=0.25)
+            [at] = sb.simulate(modem, ebn0=ebn0, decision="codeword", precision=0.25)
             interval = f"{at.bler_low:.2e} to {at.bler_high:.2e}"
             rows.append(
                 [f"{name}:{at.receiver}", str(ebn0), f"{at.bler:.2e}", interval, f"{bler:.2e}"]
@@ -108,8 +110,8 @@ def curves():
 
 def gains():
     for modulation, size, tail_biting, polar in (
-        ("qpsk", "64-32", "3.1,3.6", "4.3,4.8"),
-        ("16qam", "128-64", "4.75,5.25", "6.1,6.6"),
+        ("qpsk", "64-32", "3.25,3.75", "4.5,5"),
+        ("16qam", "128-64", "4.9,5.4", "6.1,6.6"),
         ("64qam", "120-60", "7.25,7.75", "9.3,9.8"),
     ):
         options = {"decision": "codeword", "precision": 0.15}
