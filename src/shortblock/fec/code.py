@@ -96,7 +96,7 @@ class Code(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.buffers()).device
+        return next((buffer.device for buffer in self.buffers()), torch.device("cpu"))
 
     def encode(self, bits: Values) -> Values:
         """The coded bits `[..., n]`, as float32 zeros and ones.

@@ -20,7 +20,6 @@ class Piloted(Modem):
     It reads no gain from the CSI. Its default link has none, and one fade a block.
     """
 
-    design = "piloted"
     save = refuse_to_save
     coherent = False
 

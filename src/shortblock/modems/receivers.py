@@ -36,7 +36,7 @@ def with_receiver(modem: Modem, receiver: str | Receiver[Any] | None) -> Modem:
     for_tables = isinstance(receiver, Receiver) or (receiver in RECEIVERS and receiver != "hard")
     if isinstance(modem, CodedModem) and isinstance(receiver, str) and not for_tables:
         return CodedModem(modem.modulation, modem.code.with_decoder(receiver))
-    if isinstance(modem, Repeated) and not (for_tables and listable):
+    if isinstance(modem, Repeated) and not for_tables:
         return repeated(with_receiver(modem.inner, receiver), modem.count)
     if isinstance(modem, Piloted) and not for_tables:
         return Piloted(with_receiver(modem.inner, receiver), modem.count)

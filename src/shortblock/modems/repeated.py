@@ -18,7 +18,7 @@ from shortblock.fec.code import accepted
 from shortblock.fec.enumeration import CHEAP_BITS
 from shortblock.fec.trellis import bit_llrs
 from shortblock.modems.equalised import EqualisedModem, in_tiles, refuse_to_save
-from shortblock.modems.table import TableModem
+from shortblock.modems.table import CodebookModem, TableModem
 
 _MAX_COUNT = 1024
 
@@ -32,8 +32,8 @@ def repeated(inner: Modem, count: int) -> Modem:
 
 def has_plain_table(modem: Modem) -> bool:
     """Whether `modem` is a small table, with no receiver chosen for it."""
-    chosen = getattr(modem, "receiver", None)
-    return isinstance(modem, TableModem) and modem.k <= CHEAP_BITS and not isinstance(chosen, str)
+    chosen = isinstance(modem, CodebookModem) and modem.receiver is not None
+    return isinstance(modem, TableModem) and modem.k <= CHEAP_BITS and not chosen
 
 
 def parts(uses: Tensor, n: int) -> Tensor:
