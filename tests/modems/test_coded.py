@@ -144,3 +144,20 @@ def test_a_collapsed_model_loads_only_on_purpose(tmp_path, refused):
         assert f"{path}:collapsed" in refused(command, path)
     assert sb.load(path, collapsed=True).k == sb.load(f"{path}:collapsed:exact").k == 2
     assert sb.load(f"3x{path}:collapsed").k == 6
+
+
+@pytest.mark.parametrize("name", ["tbcc-64-32-m6", "polar-64-24", "bch-31-16"])
+def test_a_callers_modes_change_nothing(name):
+    def outputs():
+        modem = sb.load(f"16qam+{name}")
+        y = received(modem, 0.2, 50)[1]
+        llr = torch.view_as_real(y).flatten(1).repeat(1, 2)[:, : modem.code.n]
+        return modem.decode(y, sb.CSI(noise_power=0.2)), modem.code.posterior(llr)
+
+    plain = outputs()
+    try:
+        torch.set_default_dtype(torch.float64)
+        with torch.autocast("cpu"), torch.inference_mode():
+            torch.testing.assert_close(outputs(), plain)
+    finally:
+        torch.set_default_dtype(torch.float32)

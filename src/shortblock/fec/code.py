@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
+from shortblock.compute.modes import plain_modes
 from shortblock.compute.tiles import tiles
 from shortblock.core.arrays import as_tensor
 from shortblock.core.errors import InputError
@@ -175,10 +176,11 @@ class Code(nn.Module):
     def _on_rows(
         self, work: Callable[[Tensor], Tensor], what: str, given: Values, width: int
     ) -> Values:
-        tensor = as_tensor(what, given, torch.float32, self.device).detach()
+        tensor = as_tensor(what, given, torch.float32, self.device)
         if tensor.shape[-1:] != (width,):
             raise InputError(f"{what} must have shape [..., {width}], not {list(tensor.shape)}")
-        done = work(tensor.reshape(-1, width))
+        with plain_modes(gradients=False):
+            done = work(tensor.reshape(-1, width))
         done = done.reshape(*tensor.shape[:-1], done.shape[1])
         return done if isinstance(given, Tensor) else done.numpy(force=True)
 
