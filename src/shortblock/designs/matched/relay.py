@@ -88,20 +88,11 @@ class RelayTrainer(MatchedTrainer):
         modem = self.modem
         self._catch_up()
         # A receiver that is not told the levels is a few percent behind on any code.
-        chosen = self.or_its_start(modem, 1.0 if self._informed else MARGIN)
+        chosen = self.or_its_start(modem, 1.0 if modem.informed or modem.gain_rule else MARGIN)
         if chosen is not modem or modem.gain_rule:
             return chosen
         blocks = int(self.schedule.steps * self.schedule.batch_size)
         return fit(CalibrationTrainer(modem, self.task, blocks))
-
-    def _inform(self) -> None:
-        """Only a finished code takes `exact`, which passes no gradient and ignores a correction."""
-        modem = self.modem
-        modem.informed = self._informed and modem.k <= MAX_TABLE_BITS and modem.correction is None
-
-    @property
-    def _informed(self) -> bool:
-        return bool(self.settings.informed)
 
     def _catch_up(self) -> None:
         """Train on, with more weight on each level at which a textbook scheme is ahead.
@@ -115,7 +106,8 @@ class RelayTrainer(MatchedTrainer):
             steps=(self.schedule.steps + 1) // 2,
             learning_rate=self.schedule.learning_rate / 2,
         )
-        self._inform()
+        # Only a finished code takes `exact`, which passes no gradient.
+        informed = self.modem.informed = self.settings.informed and _suits_exact(self.modem)
         for turn in range(_CATCH_UPS if self.is_guarded and self.rivals else 0):
             lags = torch.stack([each.lags() for each in self.standings(self.modem)]).amax(0)
             if not 0 < (lags > 1).sum() <= len(set(self.levels)) / 2:
@@ -126,7 +118,7 @@ class RelayTrainer(MatchedTrainer):
             more = _Continued(self.modem, task, schedule, self.aim, self.rate_factors, levels)
             self.modem.informed = False
             fit(more)
-            self._inform()
+            self.modem.informed = informed
             self.standings(self.modem, changed=True)
 
 
@@ -166,14 +158,13 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
 
     table = _ADAPTED_TABLE if isinstance(task.start, MatchedModem) else _TABLE
     table = _PACKED_TABLE if modem.gain_rule or by_words else table
-    # In these cases the best textbook scheme is so close that the receiver decides.
-    close = modem.gain_rule or by_words or (shape.get("sparse") and k <= MAX_TABLE_BITS)
-    usual = task.start.informed if isinstance(task.start, LearnedForRelay) else False
-    informed = bool(close or usual) if settings.informed is None else settings.informed
+    informed = _is_informed(modem, task, settings)
     trellis = _INFORMED_TRELLIS if informed and k <= MAX_TABLE_BITS else _TRELLIS
     default, rate_factors = table if listed else trellis
     schedule = scheduled(default, settings)
-    aim = Aim(by_words, _limits(task, settings), in_full=schedule.steps >= default.steps)
+    # A textbook scheme needs the levels, so it cannot replace a code that must do without.
+    in_full = schedule.steps >= default.steps and settings.informed is not False
+    aim = Aim(by_words, Constraint(settings.power or "average", settings.peak, task.real), in_full)
     trainer = RelayTrainer(modem.to(task.device), task, schedule, aim, rate_factors)
     if link.has_loop and not (task.ebn0 or task.rsi):
         trainer.set_levels(trainer.levels + _more_levels(trainer))
@@ -181,6 +172,24 @@ def matched_on_relay(task: Task, settings: MatchedSettings) -> Trainer[Any]:
         settings, **vars(schedule), power=modem.constraint.power, informed=informed
     )
     return trainer
+
+
+def _is_informed(modem: LearnedForRelay, task: Task, settings: MatchedSettings) -> bool:
+    """By default, where the best textbook scheme is so close that the receiver decides."""
+    if settings.informed and not (modem.gain_rule or _suits_exact(modem)):
+        raise InputError(
+            f"above k={MAX_TABLE_BITS}, or with a correction, only a code whose amplitudes carry "
+            "bits can be informed: leave informed out"
+        )
+    if settings.informed is not None:
+        return settings.informed
+    close = settings.objective == "bler" or (isinstance(modem, TrellisModem) and modem.sparse)
+    usual = isinstance(task.start, LearnedForRelay) and task.start.informed
+    return bool(modem.gain_rule) or ((close or usual) and _suits_exact(modem))
+
+
+def _suits_exact(modem: LearnedForRelay) -> bool:
+    return modem.k <= MAX_TABLE_BITS and modem.correction is None
 
 
 def _fits_trellis(k: int, n: int, task: Task) -> bool:
@@ -196,10 +205,6 @@ def _takes_tail_biting(k: int, n: int, task: Task, settings: MatchedSettings) ->
     if settings.memory is not None or isinstance(task.start, TrellisModem):
         return not _fits_trellis(k, n, task)
     return k > MAX_LEARNED_BITS and (settings.objective == "bler" or not _fits_trellis(k, n, task))
-
-
-def _limits(task: Task, settings: MatchedSettings) -> Constraint:
-    return Constraint(settings.power or "average", settings.peak, task.real)
 
 
 def _shape(k: int, n: int, task: Task, settings: MatchedSettings) -> dict[str, Any]:

@@ -9,12 +9,14 @@ from typing import Literal
 import torch
 
 from shortblock.core.channel import Level
+from shortblock.core.labels import MAX_TABLE_BITS
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import random_bits
 from shortblock.designs.matched.comparison import Standing, decodes_a_list, standing
 from shortblock.designs.matched.rivals import keeps_to, textbook_schemes
 from shortblock.links.fades import ImportanceSampledFades
 from shortblock.modems.stored import is_stored
+from shortblock.modems.table import MAX_USES, CodebookModem
 from shortblock.modulation.power import Constraint
 from shortblock.training.end_to_end import EndToEnd, Schedule
 from shortblock.training.trainer import Comparison, Task
@@ -51,7 +53,7 @@ class MatchedTrainer(EndToEnd):
     ) -> None:
         super().__init__(modem, task, schedule, rate_factors)
         self.aim = aim
-        self.starts = [] if task.start is None else [copy.deepcopy(task.start)]
+        self.starts = [] if task.start is None else [_as_rival(task.start, modem)]
         self.set_levels(levels or self.levels)
         self._measured: tuple[Modem, list[Standing]] | None = None
 
@@ -115,3 +117,11 @@ class MatchedTrainer(EndToEnd):
 
     def _against(self, modem: Modem, rival: Modem) -> Standing:
         return standing(self, modem, rival, by_words=self.aim.by_words)
+
+
+def _as_rival(start: Modem, modem: Modem) -> Modem:
+    """A start of another kind than `modem` counts by its codewords, under the link's receiver."""
+    alike = type(start) is type(modem) and start.coherent == modem.coherent
+    if alike or start.k > MAX_TABLE_BITS or start.n > MAX_USES:
+        return copy.deepcopy(start)
+    return CodebookModem.from_modem(start, None)
