@@ -57,7 +57,7 @@ LONG = [
     ({"channel": "awgn"}, 64, 32, (3.5, 5), "16qam+tbcc-128-64"),
     ({"channel": "rayleigh"}, 64, 32, (6.5, 9.5), "16qam+tbcc-128-64"),
     ({"channel": "awgn", "effects": "source_saturation=1"}, 64, 32, (4, 7), "8psk+tbcc-96-64"),
-    ({"channel": "awgn", "effects": "phase_noise=2"}, 64, 32, (4, 7), "16qam+tbcc-128-64"),
+    ({"channel": "awgn", "effects": "source_phase_noise=2"}, 64, 32, (4, 7), "16qam+tbcc-128-64"),
     ({"channel": "rayleigh", "csi": "none"}, 32, 32, (18, 24), "qpsk+tbcc-56-32+4pilots"),
 ]
 MEASURE = {"precision": 0.03, "max_blocks": 100_000_000, "max_seconds": 600}
