@@ -53,7 +53,7 @@ def test_32_bits_train_store_and_beat_the_hard_baseline(tmp_path):
     big, baseline = sb.simulate([tmp_path / "big.safetensors", "qpsk+hamming:hard"], **options)
     assert (big.k, big.n) == (32, 16)
     assert big.ber < baseline.ber / 4
-    with pytest.raises(sb.InputError, match="too large to list"):
+    with pytest.raises(sb.InputError, match="scores every codeword"):
         sb.load(tmp_path / "big.safetensors", receiver="loop")
 
 
