@@ -21,7 +21,8 @@ from shortblock.links.choice import asked_link, shared_link, simulation_channel
 from shortblock.links.transmission import ChannelSource
 from shortblock.modems.checks import WithheldCSIError, check_modem
 from shortblock.modems.framed import on_link
-from shortblock.modems.loading import ModemSource, file_kind, load_each
+from shortblock.modems.loading import ModemSource, load_each
+from shortblock.modems.names import file_kind
 from shortblock.modems.outer import OuterCoded, inner_of, outer_code
 from shortblock.simulation.chunks import chunk_blocks
 from shortblock.simulation.curve import Curve

@@ -12,7 +12,8 @@ from shortblock.designs.request import TrainingRequest
 from shortblock.fec.names import names_file
 from shortblock.io.model_file import read_model
 from shortblock.io.user_code import CLASS_REFERENCE
-from shortblock.modems.loading import file_kind, load
+from shortblock.modems.loading import load
+from shortblock.modems.names import file_kind
 from shortblock.simulation.engine import Target
 from shortblock.simulation.request import SimulationRequest
 from shortblock.studies.calls import Call, digest_of, hash_of
