@@ -5,11 +5,16 @@ BIN := .venv/bin
 
 demo: .venv/.installed
 	mkdir -p demo
-	rm -f demo/results.csv
+	rm -f demo/results.csv demo/running.csv
 	$(BIN)/shortblock train --channel relay --k 8 --n 7 --csi fading -o demo/relay8.safetensors --force
-	$(BIN)/shortblock simulate demo/relay8.safetensors qpsk+hamming:hard qpsk+hamming \
+	@echo "The papers' relay, whose loop is emptied after each block:"
+	$(BIN)/shortblock simulate demo/relay8.safetensors published-8 qpsk+hamming:hard qpsk+hamming \
 		--channel relay --ebn0 30 --rsi -60:10:20 -o demo/results.csv
 	$(BIN)/shortblock plot demo/results.csv -o demo/ber.png
+	@echo "A running relay, whose fades hold for 16 blocks:"
+	$(BIN)/shortblock simulate matched-8-frames demo/relay8.safetensors qpsk+hamming:hard qpsk+hamming \
+		--coherence 16 --ebn0 30 --rsi -20:10:10 -o demo/running.csv
+	$(BIN)/shortblock plot demo/running.csv -o demo/running.png
 
 test: lint docs
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2
