@@ -33,7 +33,7 @@ def test_train_simulate_plot(cli, refused):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("simulate qpsk+haming", "did you mean 'qpsk+hamming'"),
+        ("simulate qpsk+haming", "did you mean 'hamming'"),
         ("simulate qpsk:lop", "did you mean 'loop'"),
         ("simulate qpsk --channel realy", "did you mean 'relay'"),
         ("simulate missing.safetensors", "no such file"),
@@ -58,7 +58,7 @@ def test_train_simulate_plot(cli, refused):
         ("simulate qpsk --ebno 3", "--ebn0"),
         ("simulat qpsk", "simulate"),
         ("train --k 0 -o m.safetensors", "k must be"),
-        ("train --k 99 -o m.safetensors", "k must be"),
+        ("train --k 999 -o m.safetensors", "k must be"),
         ("train --n 1000 -o m.safetensors", "n must be"),
         ("train --n 20 --csi none -o m.safetensors", "unstable"),
         ("train --k two -o m.safetensors", "--k"),

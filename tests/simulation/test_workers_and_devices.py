@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -177,3 +178,11 @@ def test_a_gpu_agrees_with_the_cpu_and_repeats(modem):
     )
     assert (first.point, first.bit_errors) == (on_cpu.point, again.bit_errors)
     assert first.ber == pytest.approx(on_cpu.ber, rel=0.15)
+
+
+def test_points_that_run_together_each_get_their_time():
+    targets = planned("bpsk", ebn0=[20, 21, 22], max_blocks=1e12, max_seconds=0.1)
+    started = time.perf_counter()
+    results = run(targets, LocalWorkers(2))
+    assert all(result.stop == "max_seconds" and result.seconds >= 0.1 for result in results)
+    assert sum(result.seconds for result in results) <= time.perf_counter() - started

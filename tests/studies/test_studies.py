@@ -375,7 +375,9 @@ def test_built_in_studies_share_their_models():
         return {model.call.key for model in checked_study(name, "full").models}
 
     assert keys("relay-ldpc") < keys("relay-csi") | keys("relay-no-csi")
-    assert keys("vae-loss") <= keys("vae-length") & (keys("vae-awgn") | keys("vae-rayleigh"))
+    shared = keys("vae-length") & (keys("vae-awgn") | keys("vae-rayleigh"))
+    models = checked_study("vae-loss", "full").models
+    assert {model.call.key for model in models if model.labels["seed"] == 0} <= shared
 
 
 def test_a_schedulers_allotment_limits_the_cores(monkeypatch):

@@ -6,7 +6,7 @@ and those past the stop are dropped, so the counts do not depend on the number o
 
 import math
 import time
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, MutableMapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -71,6 +71,7 @@ def sample(
     """
     waiting, started = deque(targets), time.perf_counter()
     active: dict[str, _Sampler] = {}
+    clock = _Clock()
     while waiting or active:
         room = (2 * workers.count if workers.count > 1 else 1) - sum(
             sampler.jobs for sampler in active.values()
@@ -80,11 +81,28 @@ def sample(
             sampler.submit()
         elif room > 0 and waiting and waiting[0].point.identity not in active:
             target = waiting.popleft()
-            active[target.point.identity] = _Sampler(target, known, workers, on_result, on_failure)
+            active[target.point.identity] = _Sampler(
+                target, known, workers, clock, on_result, on_failure
+            )
         else:
             workers.wait()
             workers.expect(time.perf_counter() - started)
         active = {point: sampler for point, sampler in active.items() if not sampler.is_over}
+
+
+class _Clock:
+    """Shares the time that passes among the points under way, by the jobs that each has out."""
+
+    def __init__(self) -> None:
+        self.jobs, self.seconds = Counter[object](), defaultdict[object, float](float)
+        self.then = time.perf_counter()
+
+    def count(self, point: object, jobs: int) -> None:
+        """From now on `point` has so many `jobs` more."""
+        now, total = time.perf_counter(), self.jobs.total()
+        for each, share in self.jobs.items():
+            self.seconds[each] += (now - self.then) * share / total
+        self.jobs, self.then = self.jobs + Counter({point: jobs}), now
 
 
 class _Sampler:
@@ -93,6 +111,7 @@ class _Sampler:
         target: Target,
         known: MutableMapping[str, Result],
         workers: Workers,
+        clock: _Clock,
         on_result: OnResult,
         on_failure: OnFailure | None,
     ) -> None:
@@ -104,10 +123,14 @@ class _Sampler:
         self.submitted = self.tally.get(self.stream, Run()).chunks
         self.blocks_submitted = stored.blocks if stored else 0
         self.arrived: dict[int, Sums] = {}
-        self.jobs, self.block_seconds, self.is_over = 0, math.inf, False
-        self.started = time.perf_counter()
+        self.block_seconds, self.is_over = math.inf, False
+        self.clock = clock
         if stored:
             self._report(0.0)
+
+    @property
+    def jobs(self) -> int:
+        return self.clock.jobs[self]
 
     def wants_more(self) -> bool:
         return not self.jobs or self._blocks_wanted() > 0
@@ -123,18 +146,25 @@ class _Sampler:
         chunks = point.chunks(self.stream, range(first, self.submitted))
         done = partial(self._take, first, self.blocks_submitted - before)
         self.workers.submit(done, simulate_chunks, point.curve, chunks, self.workers.device)
-        self.jobs += 1
+        self.clock.count(self, 1)
 
     def _blocks_wanted(self) -> float:
         if self.result is None:
             return 0
-        return self.target.limits.blocks_likely_needed(self.result) - self.blocks_submitted
+        limits, spent = self.target.limits, self.clock.seconds[self]
+        left = limits.max_seconds - spent - self.before * self.target.counts_stored_seconds
+        blocks = limits.blocks_likely_needed(self.result)
+        if left < math.inf:
+            blocks = min(
+                blocks, self.result.blocks + left * self.workers.count / self.block_seconds
+            )
+        return blocks - self.blocks_submitted
 
     def _take(
         self, first: int, blocks: int, outcome: Callable[[], tuple[list[Sums], float]]
     ) -> None:
-        self.jobs -= 1
         if self.is_over:
+            self.clock.count(self, -1)
             return
         try:
             sums, seconds = outcome()
@@ -147,6 +177,8 @@ class _Sampler:
             self.is_over = True
             self.on_failure(self.target, error)
             return
+        finally:
+            self.clock.count(self, -1)
         self.block_seconds = max(seconds, 1e-9) / blocks
         self.arrived |= dict(enumerate(sums, first))
         while (
@@ -155,12 +187,14 @@ class _Sampler:
             self.tally[self.stream] = Run(
                 run.chunks + 1, run.sums.plus(self.arrived.pop(run.chunks))
             )
-            self._report(time.perf_counter() - self.started)
+            self._report(self.clock.seconds[self])
 
     def _report(self, seconds: float) -> None:
         setting = self.target.point.setting
         result = Result.of(setting, self.tally, "interrupted", round(self.before + seconds, 4))
-        if reason := self.target.stop(result, self.stream.gpu, seconds):
+        reason = self.target.stop(result, self.stream.gpu, seconds)
+        # What is under way when the time is up has been paid for, so it counts.
+        if reason and not (reason == "max_seconds" and (self.jobs or self.arrived)):
             result, self.is_over = replace(result, stop=reason), True
         self.result = self.known[result.point] = result
         self.on_result(self.target, result)
