@@ -2,10 +2,12 @@
 
 python scripts/build_claims.py FOLDER
 
-A study appears at the full scale if the folder has its whole report, and else at quick.
+A study appears at the full scale if the folder has its whole report, and else at quick. One
+that the folder lacks keeps the section that the page has.
 """
 
 import json
+import re
 import sys
 from collections import Counter
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 import pandas as pd
 from PIL import Image
 
+from shortblock import __version__
 from shortblock.studies.catalogue import builtin_titles
 from shortblock.studies.runner import checked_study
 
@@ -26,7 +29,9 @@ verdict is reached, and a study's own report lists every check.
 
 **Mind the scale.** At `full`, the papers' networks are trained as published. At `quick` they \
 are trained far less, and often narrower, so a verdict on them shows that the study runs and is \
-no judgement of the paper. Unless a study says otherwise, each curve is one training seed.
+no judgement of the paper. Unless a study says otherwise, each curve is one training seed. \
+The table says which release ran each study: in 0.1.0 a soft baseline has the receiver `loop`, \
+which is weaker than `exact`.
 
 ```sh
 shortblock study NAME -o out --scale SCALE
@@ -42,7 +47,7 @@ def best_report(folder, name):
         findings = json.loads(path.read_text()) if path.exists() else []
         if findings and all(one["verdict"] != "not measured" for one in findings):
             return scale, findings
-    sys.exit(f"{folder} has no whole report of {name}")
+    return None
 
 
 def collapsed_note(table, scale):
@@ -79,17 +84,21 @@ def section(folder, study, scale, findings):
 
 def main(folder):
     (DOCS / "figures/claims").mkdir(parents=True, exist_ok=True)
-    summary = ["| Study | Scale | The paper's claims |", "| --- | --- | --- |"]
-    sections = []
+    summary = ["| Study | Scale | Release | The paper's claims |", "| --- | --- | --- | --- |"]
+    sections, before = [], (DOCS / "claims.md").read_text(encoding="utf-8")
     for name in builtin_titles():
         study = checked_study(name, "full")
         if not any(claim.origin == "paper" for claim in study.claims):
             continue
-        scale, findings = best_report(folder, name)
-        verdicts = Counter(one["verdict"] for one in findings if one["origin"] == "paper")
-        counts = "; ".join(f"{verdict}: {count}" for verdict, count in verdicts.items())
-        summary.append(f"| [{name}](#{name}) | `{scale}` | {counts} |")
-        sections.append(section(folder, study, scale, findings))
+        if report := best_report(folder, name):
+            scale, findings = report
+            verdicts = Counter(one["verdict"] for one in findings if one["origin"] == "paper")
+            counts = "; ".join(f"{verdict}: {count}" for verdict, count in verdicts.items())
+            summary.append(f"| [{name}](#{name}) | `{scale}` | {__version__} | {counts} |")
+            sections.append(section(folder, study, scale, findings))
+        elif kept := re.search(rf"(?ms)^## {name}\n.*?(?=\n^## |\Z)", before):
+            summary.append(re.search(rf"(?m)^\| \[{name}\].*", before)[0])
+            sections.append(kept[0])
     page = "\n".join([INTRODUCTION, "\n".join(summary) + "\n", *sections])
     (DOCS / "claims.md").write_text(page, encoding="utf-8")
 
