@@ -28,7 +28,7 @@ COMMANDS = [
     "export matched-8 -o code.mat",
     "export matched-8 -o code.onnx",
     "encode matched-8 file.bin -o tx.cf32 --outer ldpc",
-    "channel tx.cf32 -o rx.cf32 --ebn0 30",
+    "channel tx.cf32 -o rx.cf32 --ebn0 30 --effect rician=10",
     "decode matched-8 rx.cf32 -o copy.bin --outer ldpc",
 ]
 CALLS = [("64qam", 10**7), ("matched-8", 10**7), ("matched-12-nocsi", 10**6)]
