@@ -1,3 +1,4 @@
+import operator
 import os
 import signal
 import threading
@@ -6,7 +7,7 @@ import pytest
 import torch
 
 from shortblock.compute import workers
-from shortblock.compute.workers import LocalWorkers, process_map
+from shortblock.compute.workers import LocalWorkers
 
 
 def places(pool, subject, count=4):
@@ -39,8 +40,16 @@ def test_processes_start_only_for_work_that_repays_them(forks, monkeypatch):
     assert not any(process.is_alive() for process in pool.processes)
 
 
-def test_a_map_keeps_its_order_and_reports_a_dead_worker(monkeypatch):
-    monkeypatch.setattr(workers, "usable_cores", lambda: 2)
-    assert process_map(lambda x: x * x, range(5), seconds=60) == [0, 1, 4, 9, 16]
+def test_each_job_gets_its_own_result_and_dying_workers_are_reported():
+    def mapped(function, count):
+        found = {}
+        with LocalWorkers(2) as pool:
+            pool.expect(60)
+            for x in range(count):
+                pool.submit(lambda got, x=x: found.update({x: got()}), operator.call, function, x)
+            pool.drain()
+        return [found[x] for x in range(count)]
+
+    assert mapped(lambda x: x * x, 5) == [0, 1, 4, 9, 16]
     with pytest.raises(OSError, match="keep dying"):
-        process_map(lambda _: os.kill(os.getpid(), signal.SIGKILL), range(2), seconds=60)
+        mapped(lambda _: os.kill(os.getpid(), signal.SIGKILL), 2)

@@ -10,7 +10,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
 from concurrent.futures import ProcessPoolExecutor as ForkingExecutor
 from contextlib import suppress
@@ -27,7 +27,6 @@ from shortblock.compute.host import keep_freed_memory
 from shortblock.core.errors import RunError
 from shortblock.io.user_code import pickled
 
-Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Done: TypeAlias = Callable[[Callable[[], Any]], object]
 """Is given a function that returns the job's result, or raises its error."""
@@ -172,31 +171,6 @@ class LocalWorkers(Workers):
                     (file := Path(self.folder.name, str(len(self.files)))).write_bytes(data)
             self.files[id(subject)] = subject, file
         return self.files[id(subject)][1]
-
-
-def process_map(
-    function: Callable[[Item], Outcome], items: Iterable[Item], *, seconds: float = 1.0
-) -> list[Outcome]:
-    """`function` on each item, on every core. `seconds` is about what they take on one.
-
-    >>> process_map(abs, [-1, 2], seconds=0)
-    [1, 2]
-    """
-    items, outcomes = list(items), dict[int, Outcome]()
-
-    def keep(index: int, outcome: Callable[[], Outcome]) -> None:
-        outcomes[index] = outcome()
-
-    with LocalWorkers(min(usable_cores(), len(items))) as workers:
-        workers.expect(seconds)
-        for index, item in enumerate(items):
-            workers.submit(partial(keep, index), _called, partial(function, item))
-        workers.drain()
-    return [outcomes[index] for index in range(len(items))]
-
-
-def _called(function: Callable[[], Outcome]) -> Outcome:
-    return function()
 
 
 def _forks() -> bool:

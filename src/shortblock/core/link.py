@@ -345,6 +345,8 @@ class Link:
 
 OPTIONS = {option.name: option.metadata for option in fields(Link) if option.metadata}
 """What `_option` was told of each option."""
+LINK_KEYWORDS = [name for name in OPTIONS if name != "channel"]
+"""The options beside the channel, which a request takes apart, as it may be a user's own."""
 _NAMED = {listed.when: listed for listed in LINKS if listed.when and listed.when not in OPTIONS}
 EFFECTS.update(dict.fromkeys(_NAMED, Effect(1, 1, whole=True)))
 

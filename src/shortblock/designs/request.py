@@ -10,7 +10,7 @@ import torch
 from shortblock.compute.devices import pick_device
 from shortblock.compute.modes import plain_modes
 from shortblock.core.errors import InputError, one_of
-from shortblock.core.link import OPTIONS, Link
+from shortblock.core.link import LINK_KEYWORDS, Link
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import (
     checked_seed,
@@ -33,7 +33,6 @@ from shortblock.radio.reading import CaptureOptions
 from shortblock.training.recording import FromRecording
 from shortblock.training.trainer import Loss, Task
 
-_LINK_OPTIONS = [name for name in OPTIONS if name != "channel"]
 _ADAPTING_RATE = 3e-4
 
 
@@ -74,7 +73,7 @@ class TrainingRequest:
         """A request from the flat keywords of `train`, or of a study file."""
         given = {name: value for name, value in keywords.items() if value is not None}
         own = {name: given.pop(name) for name in cls._own_keywords() if name in given}
-        link = {name: given.pop(name) for name in _LINK_OPTIONS if name in given}
+        link = {name: given.pop(name) for name in LINK_KEYWORDS if name in given}
         return cls(**own, link=Link(**link), settings=given)
 
     @classmethod
@@ -82,7 +81,7 @@ class TrainingRequest:
         """Every keyword that some design takes."""
         designs = [design for on_channels in DESIGNS.values() for design in on_channels.values()]
         settings = [name for design in designs for name in design.setting_names]
-        return list(dict.fromkeys([*cls._own_keywords(), *_LINK_OPTIONS, *settings]))
+        return list(dict.fromkeys([*cls._own_keywords(), *LINK_KEYWORDS, *settings]))
 
     @classmethod
     def _own_keywords(cls) -> list[str]:

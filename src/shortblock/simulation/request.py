@@ -11,7 +11,7 @@ from typing import Any, Self
 from shortblock.compute.modes import plain_modes
 from shortblock.core.channel import Channel, Level
 from shortblock.core.errors import InputError, one_of, whole_number
-from shortblock.core.link import OPTIONS, Link
+from shortblock.core.link import LINK_KEYWORDS, Link
 from shortblock.core.modem import Modem
 from shortblock.core.random_streams import checked_seed
 from shortblock.core.sweeps import Sweep, parse_sweep
@@ -34,7 +34,6 @@ MAX_POINTS = 10_000
 _PAPER_RSI = "-60:10:20"
 # A CPU simulates this many channel uses in about the second that starting CUDA takes.
 _USES_WORTH_A_GPU = 5_000_000
-_LINK_OPTIONS = [name for name in OPTIONS if name != "channel"]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -72,13 +71,13 @@ class SimulationRequest:
         """A request from the flat keywords of `simulate`, or of a study file."""
         for name in keywords:
             one_of("keyword", name, ["modems", *cls.keywords()])
-        link = Link(**{name: keywords.pop(name) for name in _LINK_OPTIONS if name in keywords})
+        link = Link(**{name: keywords.pop(name) for name in LINK_KEYWORDS if name in keywords})
         return cls(**keywords, link=link)
 
     @classmethod
     def keywords(cls) -> list[str]:
         own = [each.name for each in fields(cls) if each.name not in ("modems", "link")]
-        return own + _LINK_OPTIONS
+        return own + LINK_KEYWORDS
 
     @plain_modes(gradients=False)
     def plan(self, beside: Iterable[Link] = ()) -> list[Target]:
